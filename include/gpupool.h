@@ -1,0 +1,541 @@
+/* gpupool: one sleeping worker per GPU, exact reductions, transfers and your own kernels.
+ *
+ * Rules for the whole API:
+ * - A call that fails returns a status other than GPUPOOL_OK and leaves a message in
+ *   gpupool_last_error(). The pool stays usable.
+ * - Any thread may call any function at any time, unless its comment says otherwise. A function
+ *   marked "Blocks" sleeps, and fails with GPUPOOL_ERROR_WOULD_BLOCK on a thread of any pool.
+ * - A struct that starts with `size` may grow. Fill it with its macro: zero is every field's
+ *   default. The pool copies such a struct, with its strings and lists, before the call returns.
+ * - Buffers and results stay the caller's, and must live until the job that names them has ended.
+ * - Pointers are plain pointers to device, pinned, managed or pageable memory, whoever made them.
+ * - Times are nanoseconds; instants are on CLOCK_MONOTONIC. */
+#ifndef GPUPOOL_H
+#define GPUPOOL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define GPUPOOL_VERSION_MAJOR 0
+#define GPUPOOL_VERSION_MINOR 1
+#define GPUPOOL_VERSION_PATCH 0
+
+#define GPUPOOL_API __attribute__((visibility("default")))
+
+/* A pointer to a temporary struct with its size filled in. In C it lives to the end of the
+ * enclosing block, in C++ to the end of the statement. */
+#ifdef __cplusplus
+template <class T> inline T *gpupool_temporary(T &&value) {
+    return &value;
+}
+#define GPUPOOL_STRUCT(type, ...) gpupool_temporary(type{.size = sizeof(type), __VA_ARGS__})
+extern "C" {
+#else
+#define GPUPOOL_STRUCT(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
+#endif
+
+/* ---- Statuses and limits ---- */
+
+typedef enum gpupool_status {
+    GPUPOOL_OK = 0,
+    GPUPOOL_ERROR_INVALID,        /* a bad argument or GPUPOOL_* variable */
+    GPUPOOL_ERROR_LIMIT,          /* beyond one of the GPUPOOL_MAX_* limits */
+    GPUPOOL_ERROR_EMPTY,          /* the minimum or maximum of no elements */
+    GPUPOOL_ERROR_OVERFLOW,       /* an integer sum that does not fit 64 bits */
+    GPUPOOL_ERROR_NO_DEVICE,      /* a GPU is missing, not in the pool, or cannot start */
+    GPUPOOL_ERROR_NO_MEMORY,      /* out of host, pinned or device memory */
+    GPUPOOL_ERROR_SYSTEM,         /* the system or hwloc refused a thread, a file or a query */
+    GPUPOOL_ERROR_CUDA,           /* a CUDA call failed; the device still works */
+    GPUPOOL_ERROR_DEVICE_FAULT,   /* a kernel faulted; the device is lost to this process */
+    GPUPOOL_ERROR_NOT_PLACED,     /* the placement asked for cannot be had */
+    GPUPOOL_ERROR_ALREADY_PINNED, /* the range overlaps memory that is pinned already */
+    GPUPOOL_ERROR_FULL,           /* the pool is full, and the job was not accepted */
+    GPUPOOL_ERROR_TIMEOUT,        /* the time ran out first */
+    GPUPOOL_ERROR_STARTED,        /* too late to cancel */
+    GPUPOOL_ERROR_CANCELLED,      /* the job was cancelled */
+    GPUPOOL_ERROR_PREDECESSOR,    /* a job that this one follows failed or was cancelled */
+    GPUPOOL_ERROR_FUNCTION,       /* a launch function or a start hook returned non-zero */
+    GPUPOOL_ERROR_WOULD_BLOCK,    /* a blocking call on a pool thread */
+    GPUPOOL_ERROR_CLOSED,         /* the pool is being destroyed, or the process is exiting */
+    GPUPOOL_ERROR_FORKED          /* the pool belongs to the parent process */
+} gpupool_status;
+
+enum {
+    GPUPOOL_MAX_GPU_WORKERS = 256,
+    GPUPOOL_MAX_HOST_WORKERS = 1024,
+    GPUPOOL_MAX_COMPUTE_LANES = 16,
+    GPUPOOL_MAX_SEGMENTS = 65536,
+    GPUPOOL_MAX_PREDECESSORS = 65536,
+    GPUPOOL_MAX_QUEUE_DEPTH = 16777216
+};
+
+/* The version of the library that is running, as "major.minor.patch". */
+GPUPOOL_API const char *gpupool_version(void);
+
+/* The status's name, such as "GPUPOOL_ERROR_FULL". The text is static. */
+GPUPOOL_API const char *gpupool_status_name(gpupool_status status);
+
+/* The cause of this thread's latest failed call, valid until its next one. Never null. */
+GPUPOOL_API const char *gpupool_last_error(void);
+
+/* ---- The pool ---- */
+
+typedef struct gpupool gpupool;
+
+/* Workers are numbered from 0: the GPU workers, then the host workers. A field named `on` takes
+ * GPUPOOL_WORKER(index), so that zero leaves the choice to the pool. */
+#define GPUPOOL_WORKER(index) ((int)(index) + 1)
+
+/* What a hook or a launch function is told. It is valid during that call only. */
+typedef struct gpupool_context {
+    gpupool *pool;
+    void *stream; /* a cudaStream_t to enqueue on; null on a host worker */
+    void *state;  /* what the start hook left for this worker */
+    int worker;
+    int device; /* the CUDA ordinal, which is current; -1 on a host worker */
+    int lane;   /* names `stream` for the pool's life; below lane_count */
+    int lane_count;
+} gpupool_context;
+
+typedef enum gpupool_gpu_use {
+    GPUPOOL_GPUS_AUTO = 0, /* the GPUs if there are any, else the CPU */
+    GPUPOOL_GPUS_REQUIRED, /* no GPU is an error */
+    GPUPOOL_GPUS_NONE      /* host workers only; CUDA is not started */
+} gpupool_gpu_use;
+
+typedef enum gpupool_thread_policy {
+    GPUPOOL_THREADS_DEFAULT = 0, /* $GPUPOOL_THREADS, or else near */
+    GPUPOOL_THREADS_NEAR,        /* the allowed CPUs nearest the device */
+    GPUPOOL_THREADS_SOCKET,      /* that whole socket */
+    GPUPOOL_THREADS_CORE,        /* a near core of its own while they last */
+    GPUPOOL_THREADS_FAR,         /* the farthest allowed CPUs, for experiments */
+    GPUPOOL_THREADS_NONE         /* every CPU of the process */
+} gpupool_thread_policy;
+
+typedef enum gpupool_memory_policy {
+    GPUPOOL_MEMORY_DEFAULT =
+        0,                     /* in a config, $GPUPOOL_MEMORY or else near; elsewhere the pool's */
+    GPUPOOL_MEMORY_NEAR,       /* the allowed nodes nearest the device */
+    GPUPOOL_MEMORY_FAR,        /* the farthest allowed node, for experiments */
+    GPUPOOL_MEMORY_NODE,       /* the node in `memory_node` */
+    GPUPOOL_MEMORY_INTERLEAVED /* all allowed nodes in turn */
+} gpupool_memory_policy;
+
+/* A GPUPOOL_* variable, named beside its field, counts only where that field is zero. */
+typedef struct gpupool_config {
+    size_t size;
+    const int *devices; /* a worker for each CUDA ordinal, repeats allowed; default all visible */
+    int device_count;
+    gpupool_gpu_use gpus;
+    int host_workers;   /* $GPUPOOL_HOST_WORKERS; default one per allowed CPU, at most 32 */
+    int compute_lanes;  /* streams per GPU on which independent launches overlap; default 2 */
+    size_t queue_depth; /* jobs that may be unfinished before submit waits; default 16384 */
+    size_t cache_bytes; /* freed memory kept per worker, device and pinned each; default 32 MiB */
+
+    const char *cpus; /* $GPUPOOL_CPUS: a list per GPU worker, as "0-3;8,10"; beats `threads` */
+    gpupool_thread_policy threads;
+    gpupool_memory_policy memory;
+    int memory_node;          /* the system's node number, with GPUPOOL_MEMORY_NODE */
+    bool strict_placement;    /* $GPUPOOL_STRICT: a refused binding is an error */
+    bool nonblocking_streams; /* do not wait for work on the legacy default stream */
+    uint8_t reserved[2];
+
+    const char *report_path; /* $GPUPOOL_REPORT: placement report, written at destroy */
+    const char *trace_path;  /* $GPUPOOL_TRACE: Chrome trace; in both, %p is the process id */
+
+    /* Run on each worker, before its first job and after its last. Host workers start on first
+     * need. A start hook returns 0 for success; only then does the stop hook run. Hooks may
+     * allocate and free through the pool, but not submit. */
+    int (*start)(const gpupool_context *context, void *user, void **state);
+    void (*stop)(const gpupool_context *context, void *user);
+    /* Hears of things that are no call's error, such as a refused binding. Any thread may call
+     * it, and it must not call the pool. */
+    void (*log)(const char *message, void *user);
+    void *user;
+} gpupool_config;
+#define GPUPOOL_CONFIG(...) GPUPOOL_STRUCT(gpupool_config, __VA_ARGS__)
+
+/* Starts the GPU workers. A null config means every default. The caller owns *pool, which is null
+ * after a failure. Blocks. */
+GPUPOOL_API gpupool_status gpupool_create(const gpupool_config *config, gpupool **pool);
+
+/* Refuses new jobs, finishes the accepted ones, and frees the pool with all memory allocated
+ * through it. Calls already inside the pool return; none may start later, except on job handles,
+ * which stay valid until released. Returns what gpupool_drain would, or the failure to write a
+ * report or trace. A null pool is fine. Blocks. */
+GPUPOOL_API gpupool_status gpupool_destroy(gpupool *pool);
+
+/* Waits for every job accepted so far, and for those that their callbacks submit. Returns, once,
+ * the first error of a job that had no handle and no callback to receive it. Blocks. */
+GPUPOOL_API gpupool_status gpupool_drain(gpupool *pool);
+
+/* The number of GPU workers: 0 when the pool runs on the CPU alone. */
+GPUPOOL_API int gpupool_gpu_count(const gpupool *pool);
+
+/* The number of GPU and host workers together. */
+GPUPOOL_API int gpupool_worker_count(const gpupool *pool);
+
+/* Why the pool has no GPU worker, or null if it has one. The pool owns the text. */
+GPUPOOL_API const char *gpupool_no_gpu_reason(const gpupool *pool);
+
+/* The index of the working GPU worker with the fewest unfinished jobs, or of such a host worker
+ * in a pool without GPUs. */
+GPUPOOL_API int gpupool_least_loaded(gpupool *pool);
+
+typedef enum gpupool_locality {
+    GPUPOOL_LOCALITY_UNKNOWN = 0, /* the system does not say where the device is */
+    GPUPOOL_LOCALITY_KNOWN,
+    GPUPOOL_LOCALITY_DISALLOWED /* no near CPU is allowed; the nearest allowed ones stand in */
+} gpupool_locality;
+
+/* CPUs and nodes are the system's numbers in Linux list form, as "0-11,24-35". The pool owns the
+ * texts, none of which is null. */
+typedef struct gpupool_worker_info {
+    size_t size;
+    const char *name;         /* the card's name, or "host" */
+    const char *pci_bus_id;   /* as "0000:3b:00.0"; empty for a host worker */
+    const char *asked_cpus;   /* what the policy chose */
+    const char *actual_cpus;  /* read back from the kernel; empty until the thread has started */
+    const char *memory_nodes; /* where its pinned memory is asked to go */
+    uint64_t memory_bytes;    /* the card's memory */
+    int device;               /* the CUDA ordinal, or -1 for a host worker */
+    gpupool_locality locality;
+    int stream_count;
+    bool placed;  /* the thread runs on exactly the CPUs asked for */
+    bool faulted; /* its device has faulted */
+    uint8_t reserved[2];
+} gpupool_worker_info;
+#define GPUPOOL_WORKER_INFO() GPUPOOL_STRUCT(gpupool_worker_info, .name = NULL)
+
+GPUPOOL_API gpupool_status gpupool_get_worker_info(gpupool *pool, int worker,
+                                                   gpupool_worker_info *info);
+
+/* Totals since the pool was created. Device time comes from the GPU's timestamps and is counted
+ * when the work ends. Computing and copying can overlap, so the three times may add up to more
+ * than elapsed_ns. */
+typedef struct gpupool_counters {
+    size_t size;
+    uint64_t jobs;     /* ended jobs; a split job counts for the worker that did its last part */
+    uint64_t launches; /* kernels, copy calls and launch functions; fused jobs share one */
+    uint64_t bytes_reduced;
+    uint64_t bytes_up;
+    uint64_t bytes_down;
+    uint64_t bytes_peer; /* device to device, counted at the source */
+    uint64_t queued_ns;  /* summed over jobs: from free to start until started */
+    uint64_t compute_ns;
+    uint64_t copy_ns;
+    uint64_t idle_ns;
+    uint64_t elapsed_ns;
+    uint64_t upload_ns; /* the time in which bytes_up moved */
+    uint64_t download_ns;
+    uint64_t wakeups; /* how often the worker's thread woke */
+} gpupool_counters;
+#define GPUPOOL_COUNTERS() GPUPOOL_STRUCT(gpupool_counters, .jobs = 0)
+
+GPUPOOL_API gpupool_status gpupool_get_counters(gpupool *pool, int worker,
+                                                gpupool_counters *counters);
+
+typedef enum gpupool_peer_path {
+    GPUPOOL_PEER_SAME_DEVICE = 0,
+    GPUPOOL_PEER_DIRECT,
+    GPUPOOL_PEER_UNSUPPORTED, /* through the host: CUDA offers no peer access */
+    GPUPOOL_PEER_BROKEN       /* through the host: access is offered, but a test pattern was lost */
+} gpupool_peer_path;
+
+/* How copies go from one GPU worker's device to another's. The first query or copy for a pair
+ * runs the pattern check, which takes some milliseconds. */
+GPUPOOL_API gpupool_status gpupool_get_peer_path(gpupool *pool, int from_worker, int to_worker,
+                                                 gpupool_peer_path *path);
+
+/* ---- Jobs ---- */
+
+typedef struct gpupool_job gpupool_job;
+
+typedef enum gpupool_priority {
+    GPUPOOL_NORMAL = 0,
+    GPUPOOL_URGENT /* goes first, on a stream of its own; normal jobs still get turns */
+} gpupool_priority;
+
+typedef enum gpupool_when_full {
+    GPUPOOL_FULL_WAIT = 0, /* sleep until there is room */
+    GPUPOOL_FULL_TIMEOUT,  /* sleep for full_timeout_ns at most, then GPUPOOL_ERROR_TIMEOUT */
+    GPUPOOL_FULL_FAIL      /* GPUPOOL_ERROR_FULL at once */
+} gpupool_when_full;
+
+/* The options of every submit call; null means all defaults. If submit fails, the job never
+ * existed: no callback runs and *job is null. If `job` is not null, the caller owns *job and
+ * releases it. On a pool thread, submit never waits for room. */
+typedef struct gpupool_options {
+    size_t size;
+    gpupool_job *const *after; /* jobs of this pool to follow; null and ended ones are fine */
+    size_t after_count;
+    void *after_stream; /* a cudaStream_t whose work so far comes first */
+    /* Runs once, whatever the outcome, on a worker, before any wait for the job returns. It may
+     * submit, cancel, allocate and free, but must not block. `job` is lent for the call. */
+    void (*callback)(gpupool_job *job, gpupool_status status, void *user);
+    void *user;
+    const char *label; /* names the job in traces and messages; the first 47 bytes are kept */
+    int64_t full_timeout_ns;
+    gpupool_when_full when_full;
+    gpupool_priority priority;
+    bool collect; /* hand the ended job to gpupool_collect */
+    uint8_t reserved[7];
+} gpupool_options;
+#define GPUPOOL_OPTIONS(...) GPUPOOL_STRUCT(gpupool_options, __VA_ARGS__)
+
+#define GPUPOOL_FOREVER ((int64_t)-1)
+
+/* Returns the job's status once it has ended, or GPUPOOL_ERROR_TIMEOUT, after which it goes on.
+ * A negative timeout never runs out. Blocks, unless the timeout is 0. */
+GPUPOOL_API gpupool_status gpupool_job_wait(gpupool_job *job, int64_t timeout_ns);
+
+/* Whether the job has ended, so that a wait would return at once. */
+GPUPOOL_API bool gpupool_job_test(const gpupool_job *job);
+
+/* Keeps a job from starting, or returns GPUPOOL_ERROR_STARTED. It still ends in the usual way,
+ * after the jobs it follows, with GPUPOOL_ERROR_CANCELLED. */
+GPUPOOL_API gpupool_status gpupool_job_cancel(gpupool_job *job);
+
+/* Makes later work on a cudaStream_t of the application follow the job. Blocks only until the job
+ * is enqueued on its GPU, or has ended if it cannot be followed there. If it has failed, returns
+ * its status and leaves the stream alone. */
+GPUPOOL_API gpupool_status gpupool_job_precede_stream(gpupool_job *job, void *stream);
+
+/* Why the job failed; empty if it succeeded or is not over. The handle owns the text. */
+GPUPOOL_API const char *gpupool_job_error(const gpupool_job *job);
+
+/* An instant is 0 until it has come. */
+typedef struct gpupool_job_info {
+    size_t size;
+    void *user; /* from the options */
+    int64_t submitted_ns;
+    int64_t started_ns;
+    int64_t ended_ns;
+    int64_t work_begin_ns; /* the span of its work, from the GPU's timestamps if it ran on one; */
+    int64_t work_end_ns;   /* jobs that were batched share a span */
+    int worker;            /* the worker that did its last part, or -1 */
+    int function_code;     /* what its launch function returned */
+} gpupool_job_info;
+#define GPUPOOL_JOB_INFO() GPUPOOL_STRUCT(gpupool_job_info, .user = NULL)
+
+GPUPOOL_API gpupool_status gpupool_job_get_info(const gpupool_job *job, gpupool_job_info *info);
+
+/* Gives up a handle; the job goes on. A null job is fine. */
+GPUPOOL_API void gpupool_job_release(gpupool_job *job);
+
+/* A descriptor for poll or epoll that is readable while gpupool_collect has a job to give. The
+ * pool owns it: do not read or close it. */
+GPUPOOL_API gpupool_status gpupool_get_descriptor(gpupool *pool, int *descriptor);
+
+/* Takes up to `capacity` ended jobs that were submitted with `collect`, oldest first. The caller
+ * owns these handles, besides any that submit gave. */
+GPUPOOL_API gpupool_status gpupool_collect(gpupool *pool, size_t capacity, gpupool_job **jobs,
+                                           size_t *count);
+
+/* ---- Memory ---- */
+
+typedef enum gpupool_memory_kind {
+    GPUPOOL_DEVICE = 0, /* on the worker's GPU; ordinary memory for a host worker */
+    GPUPOOL_PINNED      /* host memory that every GPU of the pool reaches directly */
+} gpupool_memory_kind;
+
+typedef struct gpupool_allocation {
+    size_t size;
+    size_t bytes; /* 0 gives a null pointer */
+    gpupool_memory_kind kind;
+    int on;                       /* the worker that it is on or near; default worker 0 */
+    gpupool_memory_policy memory; /* where host pages go */
+    int memory_node;
+} gpupool_allocation;
+#define GPUPOOL_ALLOCATION(...) GPUPOOL_STRUCT(gpupool_allocation, __VA_ARGS__)
+
+/* Gives uninitialised memory, aligned to 256 bytes, that lives until it is freed or the pool is
+ * destroyed. It waits for no job. */
+GPUPOOL_API gpupool_status gpupool_alloc(gpupool *pool, const gpupool_allocation *allocation,
+                                         void **pointer);
+
+/* Frees memory from gpupool_alloc once the job `after` has ended, whatever its outcome, or now if
+ * `after` is null. No other job may still use it. A null pointer is fine. It waits for no job. */
+GPUPOOL_API gpupool_status gpupool_free(gpupool *pool, void *pointer, gpupool_job *after);
+
+/* Pins a buffer of the caller's until gpupool_unpin or gpupool_destroy; it must live that long.
+ * If any of it is pinned already, nothing changes: GPUPOOL_ERROR_ALREADY_PINNED. Blocks. */
+GPUPOOL_API gpupool_status gpupool_pin(gpupool *pool, void *pointer, size_t bytes);
+
+/* Undoes gpupool_pin. CUDA may wait for the device to fall idle. Blocks. */
+GPUPOOL_API gpupool_status gpupool_unpin(gpupool *pool, void *pointer);
+
+/* One piece of an array that is spread over GPUs. */
+typedef struct gpupool_segment {
+    void *data;
+    size_t n; /* elements */
+} gpupool_segment;
+
+/* Divides n elements among workers 0 to segment_count - 1, evenly or in proportion to `weights`,
+ * and allocates each share as GPUPOOL_DEVICE memory. An empty share has null data. Free each
+ * share with gpupool_free. After a failure nothing is allocated. */
+GPUPOOL_API gpupool_status gpupool_alloc_segments(gpupool *pool, size_t n, size_t element_size,
+                                                  const double *weights, size_t segment_count,
+                                                  gpupool_segment *segments);
+
+/* ---- Reductions ---- */
+
+typedef enum gpupool_op {
+    GPUPOOL_SUM = 0, /* exact, rounded once; all types */
+    GPUPOOL_ASUM,    /* the sum of absolute values; floating types, as are the next two */
+    GPUPOOL_DOT,
+    GPUPOOL_NORM, /* Euclidean, within 1 ulp */
+    GPUPOOL_MIN,  /* the first index wins ties, -0 equals +0, any NaN wins; all types */
+    GPUPOOL_MAX,
+    GPUPOOL_ARGMIN,
+    GPUPOOL_ARGMAX
+} gpupool_op;
+
+typedef enum gpupool_type {
+    GPUPOOL_F64 = 0,
+    GPUPOOL_F32,
+    GPUPOOL_F16,
+    GPUPOOL_BF16,
+    GPUPOOL_I32,
+    GPUPOOL_I64
+} gpupool_type;
+
+typedef enum gpupool_mode {
+    GPUPOOL_EXACT = 0, /* the same bits on every route, split and card */
+    GPUPOOL_FAST       /* floating sums round as they go, so their bits may vary */
+} gpupool_mode;
+
+typedef enum gpupool_route {
+    GPUPOOL_ROUTE_AUTO = 0, /* device data where it lies, host data by measured cost */
+    GPUPOOL_ROUTE_CALLER,   /* the calling thread; gpupool_reduce on host data only */
+    GPUPOOL_ROUTE_HOST,     /* the host workers */
+    GPUPOOL_ROUTE_GPU       /* the GPU workers */
+} gpupool_route;
+
+/* An unrounded result. It is plain bytes, so it can be sent to another process that runs the same
+ * version on the same byte order, and partials merge in any order. */
+typedef struct gpupool_partial {
+    uint64_t opaque[144];
+} gpupool_partial;
+
+typedef struct gpupool_reduction {
+    size_t size;
+    gpupool_op op;
+    gpupool_type type;
+    const void *x;
+    const void *y; /* for GPUPOOL_DOT only */
+    size_t n;      /* elements */
+    /* In place of x, y and n: the array in pieces, in order. The two lists have equal lengths
+     * piece by piece. */
+    const gpupool_segment *x_segments;
+    const gpupool_segment *y_segments;
+    size_t segment_count;
+    gpupool_mode mode;
+    gpupool_route route;
+    int on; /* one worker does it all */
+    int reserved;
+    /* Receives 8 bytes, in any kind of memory: the index for argmin and argmax, else the int64_t
+     * for integer types, else the double. */
+    void *device_result;
+    /* Host memory that receives the unrounded result. If it is the only output, empty input and
+     * integer overflow are left for gpupool_partial_round to judge. */
+    gpupool_partial *partial;
+    uint64_t first_index; /* the index of the first element, when this is part of a larger array */
+} gpupool_reduction;
+#define GPUPOOL_REDUCTION(...) GPUPOOL_STRUCT(gpupool_reduction, __VA_ARGS__)
+
+typedef struct gpupool_result {
+    double value;        /* for integer types, `integer` rounded to a double */
+    int64_t integer;     /* for integer types; else 0 */
+    uint64_t index;      /* of the winner of min, max, argmin and argmax; else 0 */
+    gpupool_route route; /* the route taken */
+    uint32_t reserved;
+} gpupool_result;
+
+/* Reduces an array. `result` is host memory, is written only on success, and may be null if the
+ * reduction names another output. Blocks. */
+GPUPOOL_API gpupool_status gpupool_reduce(gpupool *pool, const gpupool_reduction *reduction,
+                                          gpupool_result *result);
+
+/* The same as a job. Followers of a job with a host `result` or `partial` start after it has been
+ * written; pass null and use device_result to keep the link on the GPU. */
+GPUPOOL_API gpupool_status gpupool_submit_reduce(gpupool *pool, const gpupool_reduction *reduction,
+                                                 const gpupool_options *options,
+                                                 gpupool_result *result, gpupool_job **job);
+
+/* Adds `other` to `total`. Both come from the same operation and type, or are all zero bytes,
+ * which stands for no elements. */
+GPUPOOL_API gpupool_status gpupool_partial_merge(gpupool_partial *total,
+                                                 const gpupool_partial *other);
+
+/* Gives the result that one reduction of all the merged elements would. */
+GPUPOOL_API gpupool_status gpupool_partial_round(const gpupool_partial *partial,
+                                                 gpupool_result *result);
+
+/* ---- Copies ---- */
+
+/* for (row = 0; row < rows; row++) memcpy(to + row * to_pitch, from + row * from_pitch, bytes);
+ * between any two kinds of memory. Source and destination must share no byte. */
+typedef struct gpupool_transfer {
+    size_t size;
+    void *to;
+    const void *from;
+    size_t bytes;      /* of one row */
+    size_t rows;       /* default 1 */
+    size_t to_pitch;   /* default `bytes` */
+    size_t from_pitch; /* default `bytes` */
+    int on;            /* chooses among the workers that could do it */
+    int reserved;
+} gpupool_transfer;
+#define GPUPOOL_TRANSFER(...) GPUPOOL_STRUCT(gpupool_transfer, __VA_ARGS__)
+
+/* Blocks. */
+GPUPOOL_API gpupool_status gpupool_copy(gpupool *pool, const gpupool_transfer *transfer);
+GPUPOOL_API gpupool_status gpupool_submit_copy(gpupool *pool, const gpupool_transfer *transfer,
+                                               const gpupool_options *options, gpupool_job **job);
+
+/* Pairs one array with the segments that, in order, hold the same elements. Set `from` to scatter
+ * the array over the segments, or `to` to gather them into it. */
+typedef struct gpupool_distribution {
+    size_t size;
+    void *to;
+    const void *from;
+    const gpupool_segment *segments;
+    size_t segment_count;
+    size_t element_size;
+} gpupool_distribution;
+#define GPUPOOL_DISTRIBUTION(...) GPUPOOL_STRUCT(gpupool_distribution, __VA_ARGS__)
+
+/* Scatters or gathers, to all segments at once. Blocks. */
+GPUPOOL_API gpupool_status gpupool_copy_segments(gpupool *pool,
+                                                 const gpupool_distribution *distribution);
+GPUPOOL_API gpupool_status gpupool_submit_copy_segments(gpupool *pool,
+                                                        const gpupool_distribution *distribution,
+                                                        const gpupool_options *options,
+                                                        gpupool_job **job);
+
+/* ---- The application's own kernels ---- */
+
+typedef struct gpupool_call {
+    size_t size;
+    /* Enqueues work on context->stream, without waiting for it, and returns 0 for success. The job
+     * ends when that work does. Jobs that it follows on the same GPU may still be running when it
+     * is called: the stream keeps the order. On a host worker it does the work itself. */
+    int (*function)(const gpupool_context *context, void *argument);
+    void *argument;
+    int on; /* default: the worker of a job that it follows, else the least loaded */
+    int reserved;
+} gpupool_call;
+#define GPUPOOL_CALL(...) GPUPOOL_STRUCT(gpupool_call, __VA_ARGS__)
+
+/* Blocks. */
+GPUPOOL_API gpupool_status gpupool_launch(gpupool *pool, const gpupool_call *call);
+GPUPOOL_API gpupool_status gpupool_submit_launch(gpupool *pool, const gpupool_call *call,
+                                                 const gpupool_options *options, gpupool_job **job);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

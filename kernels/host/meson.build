@@ -1,0 +1,1 @@
+host_kernel_libraries = []

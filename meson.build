@@ -1,0 +1,26 @@
+project('gpupool', 'c',
+  version: '0.1.0',
+  meson_version: '>=1.0.0',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', language: 'c')
+add_project_arguments(
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
+    '-Wno-missing-field-initializers'),
+  language: 'c')
+
+threads_dep = dependency('threads')
+hwloc_dep = dependency('hwloc', version: '>=2.1')
+math_dep = cc.find_library('m', required: false)
+dl_dep = cc.find_library('dl', required: false)
+
+public_include = include_directories('include')
+private_include = include_directories('include', 'kernels', 'src')
+
+subdir('kernels')
+subdir('src')
+subdir('bench')
+subdir('tests')

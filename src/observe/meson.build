@@ -1,0 +1,2 @@
+observe_sources = files('error.c', 'sized.c')
+observe_dependencies = []

@@ -1,0 +1,16 @@
+wanted = get_option('tests').disable_auto_if(meson.is_subproject())
+cmocka_dep = dependency('cmocka', required: wanted)
+mpfr_dep = dependency('mpfr', required: wanted)
+have_tests = cmocka_dep.found() and mpfr_dep.found()
+if not have_tests
+  subdir_done()
+endif
+
+subdir('standin')
+subdir('support')
+subdir('kernels')
+subdir('observe')
+subdir('place')
+subdir('api')
+subdir('sched')
+subdir('bench')
