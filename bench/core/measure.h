@@ -1,0 +1,72 @@
+/* The measuring loop, and the statistics of what it gives. */
+#ifndef POOLBENCH_MEASURE_H
+#define POOLBENCH_MEASURE_H
+
+#include "core/run.h"
+
+/* Raw samples in the order taken. Zero is an empty series, and the run owns the memory. */
+typedef struct series {
+    double *values;
+    size_t count;
+    size_t capacity;
+} series;
+
+void series_add(bench_run *run, series *samples, double value);
+
+/* These give NaN for an empty series. */
+double series_median(const series *samples);
+double series_quantile(const series *samples, double fraction);
+
+/* The interquartile range as a fraction of the median. */
+double series_spread(const series *samples);
+
+/* Whether the medians differ beyond noise. Never true with fewer than three samples a side. */
+bool series_differ(const series *first, const series *second);
+
+/* amount / sample for each sample, as from seconds to bytes per second. */
+series series_rate(bench_run *run, double amount, const series *seconds);
+
+/* factor * sample for each sample. */
+series series_scaled(bench_run *run, double factor, const series *samples);
+
+/* Sample by sample, as from CPU seconds and seconds to the share of a core. */
+series series_quotient(bench_run *run, const series *numerators, const series *denominators);
+
+double wall_seconds(void); /* CLOCK_MONOTONIC */
+double cpu_seconds(void);  /* of all threads of this process */
+
+enum {
+    TRIAL_EXTRAS = 6
+};
+
+/* What one timed call may report. A time left at zero is taken from around the call. */
+typedef struct trial {
+    double seconds;
+    double cpu_seconds;
+    double extra[TRIAL_EXTRAS]; /* any other figures, kept as samples like the times */
+} trial;
+
+/* One of the things that are timed in turn. Its functions return false after failing the run. */
+typedef struct variant {
+    const char *name;                               /* for the progress line */
+    bool (*prepare)(bench_run *run, void *context); /* before each call, untimed; may be null */
+    bool (*work)(bench_run *run, void *context, trial *figures);
+    bool (*check)(bench_run *run, void *context); /* after each call, untimed; may be null */
+    void *context;
+
+    /* Filled by measure. */
+    series seconds;
+    series cpu_seconds;
+    series extra[TRIAL_EXTRAS];
+} variant;
+
+/* Runs --warmup rounds that are thrown away and --repeats rounds that are kept, in place of any
+ * earlier samples. A round calls every variant once, and each round starts one variant further on,
+ * so that drift and order favour none. Returns true if every variant has a sample, even if an
+ * interrupt cut the rounds short; false after a failure or an interrupt that came too early. */
+bool measure(bench_run *run, variant *variants, size_t count);
+
+/* The same with a number of kept rounds of the caller's choosing. */
+bool measure_rounds(bench_run *run, variant *variants, size_t count, int rounds);
+
+#endif
