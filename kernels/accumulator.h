@@ -1,0 +1,314 @@
+/* The exact accumulator, shared by C11 and CUDA device code: terms go into a gp_partial's digits,
+ * and digits are rounded to an outcome. Doubles travel as their bits and all arithmetic is on
+ * integers, so nothing here reads the floating-point mode or raises a flag. */
+#ifndef GP_ACCUMULATOR_H
+#define GP_ACCUMULATOR_H
+
+#include "partial.h"
+
+#ifdef __CUDACC__
+#define GP_INLINE static inline __host__ __device__
+#else
+#define GP_INLINE static inline
+#endif
+
+#define GP_SIGN_BIT UINT64_C(0x8000000000000000)
+#define GP_INFINITY_BITS UINT64_C(0x7ff0000000000000)
+#define GP_NAN_BITS UINT64_C(0x7ff8000000000000)
+#define GP_HIDDEN_BIT UINT64_C(0x0010000000000000)
+#define GP_DIGIT_MASK UINT64_C(0xffffffff)
+
+enum {
+    GP_FRACTION_BITS = 52,
+    GP_LEAST_EXPONENT = -1074, /* of the last bit of a subnormal double */
+    GP_PIECE_COUNT = 3
+};
+
+/* `value` is not 0. */
+GP_INLINE int gp_leading_zeros(uint64_t value) {
+#ifdef __CUDA_ARCH__
+    return __clzll((long long)value);
+#else
+    return __builtin_clzll(value);
+#endif
+}
+
+GP_INLINE uint64_t gp_multiply_high(uint64_t left, uint64_t right) {
+#ifdef __CUDA_ARCH__
+    return __umul64hi(left, right);
+#else
+    return (uint64_t)((__uint128_t)left * right >> 64);
+#endif
+}
+
+GP_INLINE bool gp_is_integer_type(gpupool_type type) {
+    return type == GPUPOOL_I32 || type == GPUPOOL_I64;
+}
+
+GP_INLINE bool gp_picks_winner(gpupool_op op) {
+    return op == GPUPOOL_MIN || op == GPUPOOL_MAX || op == GPUPOOL_ARGMIN || op == GPUPOOL_ARGMAX;
+}
+
+GP_INLINE bool gp_picks_least(gpupool_op op) {
+    return op == GPUPOOL_MIN || op == GPUPOOL_ARGMIN;
+}
+
+/* ---- Taking doubles apart ---- */
+
+GP_INLINE bool gp_is_nan(uint64_t bits) {
+    return (bits & ~GP_SIGN_BIT) > GP_INFINITY_BITS;
+}
+
+/* A finite double's magnitude is gp_significand(bits) * 2^gp_exponent(bits). */
+GP_INLINE uint64_t gp_significand(uint64_t bits) {
+    const uint64_t fraction = bits & (GP_HIDDEN_BIT - 1);
+    return (bits & GP_INFINITY_BITS) ? fraction | GP_HIDDEN_BIT : fraction;
+}
+
+GP_INLINE int gp_exponent(uint64_t bits) {
+    const int field = (int)((bits & GP_INFINITY_BITS) >> GP_FRACTION_BITS);
+    return (field ? field - 1 : 0) + GP_LEAST_EXPONENT;
+}
+
+/* The GP_SAW_* flag of a term; 0 if it is finite. */
+GP_INLINE uint32_t gp_term_flag(uint64_t bits) {
+    if ((bits & GP_INFINITY_BITS) != GP_INFINITY_BITS)
+        return 0;
+    if (gp_is_nan(bits))
+        return GP_SAW_NAN;
+    return (bits & GP_SIGN_BIT) ? GP_SAW_MINUS_INFINITY : GP_SAW_PLUS_INFINITY;
+}
+
+/* The GP_SAW_* flag of a product; 0 if both factors are finite. */
+GP_INLINE uint32_t gp_product_flag(uint64_t x, uint64_t y) {
+    const uint32_t flags = gp_term_flag(x) | gp_term_flag(y);
+    if (!flags)
+        return 0;
+    if ((flags & GP_SAW_NAN) || !(x & ~GP_SIGN_BIT) || !(y & ~GP_SIGN_BIT))
+        return GP_SAW_NAN;
+    return ((x ^ y) & GP_SIGN_BIT) ? GP_SAW_MINUS_INFINITY : GP_SAW_PLUS_INFINITY;
+}
+
+/* ---- From terms to digits ---- */
+
+/* amount[i] is to be added to digit first + i, and is below 2^32 in magnitude. So a digit takes
+ * 2^30 terms before it reaches the 2^62 that a partial allows. */
+typedef struct gp_pieces {
+    int64_t amount[GP_PIECE_COUNT];
+    int first;
+} gp_pieces;
+
+/* The pieces of magnitude * 2^exponent, for an exponent from -2176 to 2111. */
+GP_INLINE gp_pieces gp_split(uint64_t magnitude, int exponent, bool negative) {
+    const unsigned position = (unsigned)(exponent + GP_DIGIT_BIAS);
+    const unsigned shift = position % GP_DIGIT_BITS;
+    const uint64_t upper = magnitude >> (GP_DIGIT_BITS - shift);
+    const int64_t flip = -(int64_t)negative;
+    gp_pieces pieces;
+    pieces.amount[0] = ((int64_t)((magnitude << shift) & GP_DIGIT_MASK) ^ flip) - flip;
+    pieces.amount[1] = ((int64_t)(upper & GP_DIGIT_MASK) ^ flip) - flip;
+    pieces.amount[2] = ((int64_t)(upper >> GP_DIGIT_BITS) ^ flip) - flip;
+    pieces.first = (int)(position / GP_DIGIT_BITS);
+    return pieces;
+}
+
+/* The pieces of value * 2^exponent. */
+GP_INLINE gp_pieces gp_split_integer(int64_t value, int exponent) {
+    return gp_split(value < 0 ? 0 - (uint64_t)value : (uint64_t)value, exponent, value < 0);
+}
+
+/* The pieces of a finite double times 2^scale, for a scale from -1102 to 1140. */
+GP_INLINE gp_pieces gp_split_double(uint64_t bits, int scale) {
+    return gp_split(gp_significand(bits), gp_exponent(bits) + scale, (bits & GP_SIGN_BIT) != 0);
+}
+
+/* The product of any two finite doubles is the sum of `low` and `high`. */
+GP_INLINE void gp_split_product(uint64_t x, uint64_t y, gp_pieces *low, gp_pieces *high) {
+    const uint64_t left = gp_significand(x);
+    const uint64_t right = gp_significand(y);
+    const int exponent = gp_exponent(x) + gp_exponent(y);
+    const bool negative = ((x ^ y) & GP_SIGN_BIT) != 0;
+    *low = gp_split(left * right, exponent, negative);
+    *high = gp_split(gp_multiply_high(left, right), exponent + 64, negative);
+}
+
+/* ---- From digits to a value ---- */
+
+/* The first 128 bits of a number: (high * 2^64 + low) * 2^exponent, and a little more if
+ * `inexact`. The top bit of `high` is set unless the number is 0. */
+typedef struct gp_head {
+    uint64_t high;
+    uint64_t low;
+    int exponent;
+    bool inexact;
+    bool negative;
+} gp_head;
+
+/* A digit plus the carry from below. It wraps, so that no bytes are undefined as a partial. */
+GP_INLINE int64_t gp_add_wrapping(int64_t left, int64_t right) {
+    return (int64_t)((uint64_t)left + (uint64_t)right);
+}
+
+/* The head of the sum of digits low to high, both included; none if low > high. */
+GP_INLINE gp_head gp_read_digits(const int64_t *digits, int low, int high) {
+    int64_t carry = 0;
+    for (int k = low; k <= high; k++)
+        carry = gp_add_wrapping(digits[k], carry) >> GP_DIGIT_BITS;
+
+    gp_head head = {0, 0, 0, false, carry < 0};
+    uint64_t upper = 0; /* the latest five carried digits slide through upper, lower and tail */
+    uint64_t lower = 0;
+    uint64_t tail = 0;
+    uint64_t dropped = 0;
+    carry = 0;
+    for (int k = low; k <= high || carry > 0; k++) {
+        const uint64_t digit = k <= high ? (uint64_t)digits[k] : 0;
+        const int64_t sum = gp_add_wrapping((int64_t)(head.negative ? 0 - digit : digit), carry);
+        carry = sum >> GP_DIGIT_BITS;
+        dropped |= tail;
+        tail = lower & GP_DIGIT_MASK;
+        lower = lower >> GP_DIGIT_BITS | upper << GP_DIGIT_BITS;
+        upper = upper >> GP_DIGIT_BITS | (uint64_t)sum << GP_DIGIT_BITS;
+        if (upper >> GP_DIGIT_BITS) {
+            const int shift = gp_leading_zeros(upper);
+            head.high = upper << shift | lower >> 1 >> (63 - shift);
+            head.low = lower << shift | tail >> (GP_DIGIT_BITS - shift);
+            head.exponent = (k - 3) * GP_DIGIT_BITS - GP_DIGIT_BIAS - shift;
+            head.inexact = (dropped | ((tail << shift) & GP_DIGIT_MASK)) != 0;
+        }
+    }
+    return head;
+}
+
+/* The double nearest to magnitude * 2^exponent, ties to even. `inexact` says that the number is
+ * a little larger than that, and needs a magnitude of at least 54 bits. */
+GP_INLINE uint64_t gp_nearest_double(uint64_t magnitude, int exponent, bool inexact) {
+    if (!magnitude)
+        return 0;
+    const int zeros = gp_leading_zeros(magnitude);
+    magnitude <<= zeros;
+    exponent -= zeros;
+    if (exponent + 63 > 1023)
+        return GP_INFINITY_BITS;
+
+    int surplus = 63 - GP_FRACTION_BITS;
+    if (exponent + surplus < GP_LEAST_EXPONENT)
+        surplus = GP_LEAST_EXPONENT - exponent;
+    if (surplus > 64)
+        return 0;
+    const uint64_t kept = magnitude >> 1 >> (surplus - 1);
+    const uint64_t rest = magnitude << (64 - surplus);
+    const bool up = rest > GP_SIGN_BIT || (rest == GP_SIGN_BIT && (inexact || (kept & 1)));
+    /* The hidden bit, and a carry out of the fraction, step the exponent field, up to infinity. */
+    return ((uint64_t)(exponent + surplus - GP_LEAST_EXPONENT) << GP_FRACTION_BITS) + kept + up;
+}
+
+/* A negative number too small for a double gives -0, and an exact zero +0. */
+GP_INLINE uint64_t gp_head_to_double(gp_head head) {
+    const uint64_t bits =
+        gp_nearest_double(head.high, head.exponent + 64, head.inexact || head.low != 0);
+    return head.negative ? bits | GP_SIGN_BIT : bits;
+}
+
+/* The correctly rounded square root, worked out a bit at a time. */
+GP_INLINE uint64_t gp_head_to_root(gp_head head) {
+    enum {
+        ROOT_BITS = 56
+    };
+    if (!head.high)
+        return 0;
+    if (head.exponent & 1) {
+        head.inexact = head.inexact || (head.low & 1);
+        head.low = head.low >> 1 | head.high << 63;
+        head.high >>= 1;
+        head.exponent++;
+    }
+    uint64_t root = 0;
+    uint64_t remainder = 0;
+    for (int bit = 0; bit < ROOT_BITS; bit++) {
+        remainder = remainder << 2 | head.high >> 62;
+        head.high = head.high << 2 | head.low >> 62;
+        head.low <<= 2;
+        const uint64_t trial = root << 2 | 1;
+        const uint64_t fits = remainder >= trial;
+        remainder -= trial & (0 - fits);
+        root = root << 1 | fits;
+    }
+    return gp_nearest_double(root, head.exponent / 2 + 64 - ROOT_BITS,
+                             head.inexact || (remainder | head.high) != 0);
+}
+
+/* Whether a whole number fits an int64_t; if so, its bits. */
+GP_INLINE bool gp_head_to_integer(gp_head head, uint64_t *bits) {
+    const int surplus = -head.exponent - 64;
+    if (head.high && surplus < 0)
+        return false;
+    const uint64_t magnitude = head.high && surplus < 64 ? head.high >> surplus : 0;
+    if (magnitude > (head.negative ? GP_SIGN_BIT : GP_SIGN_BIT - 1))
+        return false;
+    *bits = head.negative ? 0 - magnitude : magnitude;
+    return true;
+}
+
+/* The outcome of a sum, asum, dot or norm. Digits outside low to high count as 0 and are not
+ * read, and the time taken follows the width of that range. */
+GP_INLINE gp_outcome gp_round_digits(gp_formula formula, const int64_t *digits, int low, int high,
+                                     uint32_t flags) {
+    gp_outcome outcome = {0, 0, GPUPOOL_OK, 0};
+    const bool has_signs = formula.op == GPUPOOL_SUM || formula.op == GPUPOOL_DOT;
+    const bool plus = (flags & GP_SAW_PLUS_INFINITY) != 0;
+    const bool minus = (flags & GP_SAW_MINUS_INFINITY) != 0;
+    if ((flags & GP_SAW_NAN) || (has_signs && plus && minus)) {
+        outcome.bits = GP_NAN_BITS;
+        return outcome;
+    }
+    if (plus || minus) {
+        outcome.bits = has_signs && minus ? GP_INFINITY_BITS | GP_SIGN_BIT : GP_INFINITY_BITS;
+        return outcome;
+    }
+
+    const gp_head head = gp_read_digits(digits, low, high);
+    if (formula.op == GPUPOOL_NORM)
+        outcome.bits = gp_head_to_root(head);
+    else if (!gp_is_integer_type(formula.type))
+        outcome.bits = gp_head_to_double(head);
+    else if (!gp_head_to_integer(head, &outcome.bits))
+        outcome.status = GPUPOOL_ERROR_OVERFLOW;
+    return outcome;
+}
+
+/* ---- Minimum and maximum ---- */
+
+/* Orders winner_bits so that the higher rank wins: NaNs share the top, and -0 equals +0. */
+GP_INLINE int64_t gp_winner_rank(gp_formula formula, uint64_t bits) {
+    int64_t order = (int64_t)bits;
+    if (!gp_is_integer_type(formula.type)) {
+        if (gp_is_nan(bits))
+            return INT64_MAX;
+        if (bits & GP_SIGN_BIT)
+            order = -(int64_t)(bits & ~GP_SIGN_BIT);
+    }
+    return gp_picks_least(formula.op) ? ~order : order;
+}
+
+/* Whether the first element displaces its rival. */
+GP_INLINE bool gp_beats(gp_formula formula, uint64_t bits, uint64_t index, uint64_t rival_bits,
+                        uint64_t rival_index) {
+    const int64_t rank = gp_winner_rank(formula, bits);
+    const int64_t rival_rank = gp_winner_rank(formula, rival_bits);
+    return rank > rival_rank || (rank == rival_rank && index < rival_index);
+}
+
+GP_INLINE gp_outcome gp_round_winner(gp_formula formula, uint64_t bits, uint64_t index) {
+    const bool nan = !gp_is_integer_type(formula.type) && gp_is_nan(bits);
+    const gp_outcome outcome = {nan ? GP_NAN_BITS : bits, index, GPUPOOL_OK, 0};
+    return outcome;
+}
+
+/* What gpupool_reduction.device_result receives. */
+GP_INLINE uint64_t gp_result_bytes(gp_formula formula, gp_outcome outcome) {
+    const bool wants_index = formula.op == GPUPOOL_ARGMIN || formula.op == GPUPOOL_ARGMAX;
+    return wants_index ? outcome.index : outcome.bits;
+}
+
+#endif
