@@ -6,6 +6,11 @@
 
 typedef struct gp_trace gp_trace;
 
+/* The latest spans are kept, and the file says how many older ones were dropped. */
+enum {
+    GP_TRACE_CAPACITY = 131072
+};
+
 /* One step of one job on one lane. Jobs of one batch have equal begin_ns and end_ns. */
 typedef struct gp_trace_span {
     const char *lane_name; /* static text, such as "upload" */
