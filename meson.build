@@ -17,6 +17,7 @@ hwloc_dep = dependency('hwloc', version: '>=2.1')
 math_dep = cc.find_library('m', required: false)
 dl_dep = cc.find_library('dl', required: false)
 
+public_headers = files('include/gpupool.h')
 public_include = include_directories('include')
 private_include = include_directories('include', 'kernels', 'src')
 
@@ -24,3 +25,5 @@ subdir('kernels')
 subdir('src')
 subdir('bench')
 subdir('tests')
+
+summary({'CUDA backend': have_cuda, 'poolbench': have_bench, 'tests': have_tests}, bool_yn: true)

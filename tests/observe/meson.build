@@ -1,0 +1,9 @@
+# Jansson reads the traces back.
+foreach name : jansson_dep.found() ? ['output', 'trace'] : ['output']
+  test('observe-' + name,
+    executable(name, name + '.c', 'files.c',
+      include_directories: private_include,
+      link_with: core_library,
+      dependencies: [cmocka_dep, jansson_dep, core_dependencies]),
+    protocol: 'tap')
+endforeach
