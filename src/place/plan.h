@@ -1,0 +1,24 @@
+/* From a machine and a policy to each worker's CPUs and nodes. Nothing here touches the system. */
+#ifndef GP_PLAN_H
+#define GP_PLAN_H
+
+#include "place/machine.h"
+
+typedef struct gp_seat {
+    const gp_device *device; /* null for a host worker */
+    gp_site site;
+    gp_set cpus;
+    gp_set nodes;
+} gp_seat;
+
+/* Fills the seats of the GPU workers, whose `device` is set, and of the host workers after them.
+ * The config has passed gp_settings_apply. A device's seat depends on the machine, the policy and
+ * how many earlier workers share that device, and never on the other devices in use. */
+gpupool_status gp_plan(const gp_machine *machine, const gpupool_config *config, int gpu_count,
+                       int host_count, gp_seat *seats);
+
+/* The nodes that `policy` gives a seat. `node` goes with GPUPOOL_MEMORY_NODE. */
+gpupool_status gp_plan_memory(const gp_machine *machine, const gp_seat *seat,
+                              gpupool_memory_policy policy, int node, gp_set *nodes);
+
+#endif
