@@ -7,11 +7,11 @@ endif
 
 bench_include = [public_include, include_directories('.')]
 
-# The command table, in the order of --help: NAME.c defines NAME_command.
-bench_commands = []
+# The command table, in the order of --help: NAME.c defines NAME_command. The first is the default.
+bench_commands = files('overview.c', 'reduce.c')
 # These and the commands are compiled once, and linked both into poolbench and into the tests'
 # copy of it on the stand-in for CUDA.
-bench_sources = []
+bench_sources = files('main.c')
 bench_dependencies = [jansson_dep, threads_dep, math_dep, dl_dep]
 # What only one of the two programs gets.
 bench_product_sources = []
@@ -19,7 +19,38 @@ bench_product_dependencies = []
 bench_standin_sources = []
 bench_standin_dependencies = []
 
+# What reads the user's bytes and needs nothing else, so that it can be fuzzed alone.
+bench_parser_sources = []
+
+subdir('core')
+subdir('input')
 subdir('machine')
 subdir('gpu')
 subdir('experiments')
 subdir('peers')
+
+command_names = []
+foreach source : bench_commands
+  command_names += import('fs').stem(source) + '_command'
+endforeach
+command_table = configure_file(input: 'commands.c.in', output: 'commands.c', configuration: {
+  'NAMES': ', '.join(command_names),
+  'ADDRESSES': '&' + ', &'.join(command_names),
+})
+
+bench_library = static_library('poolbench',
+  bench_commands, bench_sources, bench_parser_sources, command_table,
+  include_directories: bench_include,
+  dependencies: bench_dependencies)
+
+if core_sources.length() == 0
+  have_bench = false
+  subdir_done()
+endif
+
+poolbench = executable('poolbench', bench_product_sources,
+  include_directories: bench_include,
+  link_whole: bench_library,
+  dependencies: [gpupool_dep, bench_dependencies, bench_product_dependencies],
+  install: true,
+  install_rpath: installed_rpath)

@@ -36,9 +36,10 @@ typedef struct command_option {
 
 /* Every command takes --json, --csv, --quick and --help. These are taken on request. */
 typedef enum command_traits {
-    COMMAND_USES_POOL = 1 << 0, /* --devices, --host-workers */
-    COMMAND_MEASURES = 1 << 1,  /* --repeats, --warmup */
-    COMMAND_IN_REPORT = 1 << 2, /* `poolbench report` runs it, with its presets */
+    COMMAND_USES_POOL = 1 << 0,      /* --devices, --host-workers */
+    COMMAND_MEASURES = 1 << 1,       /* --repeats, --warmup */
+    COMMAND_IN_REPORT = 1 << 2,      /* `poolbench report` runs it, with its presets */
+    COMMAND_ALL_OR_NOTHING = 1 << 3, /* has no partial result to keep, so signals end it at once */
     COMMAND_EXPERIMENT = COMMAND_USES_POOL | COMMAND_MEASURES | COMMAND_IN_REPORT
 } command_traits;
 

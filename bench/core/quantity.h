@@ -41,7 +41,8 @@ typedef enum quantity_unit {
     UNIT_BYTES_PER_SECOND,
     UNIT_PER_SECOND,
     UNIT_FRACTION, /* 0.95 shows as 95% */
-    UNIT_RATIO     /* 2.5 shows as 2.50x */
+    UNIT_RATIO,    /* 2.5 shows as 2.50x */
+    UNIT_EXACT     /* as many digits as it takes to read the same double back */
 } quantity_unit;
 
 void format_quantity(double value, quantity_unit unit, char text[QUANTITY_TEXT_SIZE]);

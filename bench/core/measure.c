@@ -1,0 +1,80 @@
+#include "core/measure.h"
+
+#include <string.h>
+#include <time.h>
+
+/* Drawing the progress line wakes the terminal, which would disturb trials of microseconds. */
+static const double PROGRESS_INTERVAL_SECONDS = 0.1;
+
+static double read_clock(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+double wall_seconds(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+double cpu_seconds(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+static bool run_trial(bench_run *run, variant *subject, bool keep) {
+    if (subject->prepare && !subject->prepare(run, subject->context))
+        return false;
+
+    /* The CPU clock is a system call, so it is read outside the wall clock. */
+    trial figures = {0};
+    const double cpu_before = cpu_seconds();
+    const double wall_before = wall_seconds();
+    const bool worked = subject->work(run, subject->context, &figures);
+    const double wall = wall_seconds() - wall_before;
+    const double cpu = cpu_seconds() - cpu_before;
+    if (!worked || (subject->check && !subject->check(run, subject->context)))
+        return false;
+
+    if (keep) {
+        series_add(run, &subject->seconds, figures.seconds > 0 ? figures.seconds : wall);
+        series_add(run, &subject->cpu_seconds, figures.cpu_seconds > 0 ? figures.cpu_seconds : cpu);
+        for (size_t i = 0; i < TRIAL_EXTRAS; i++)
+            series_add(run, &subject->extra[i], figures.extra[i]);
+    }
+    return true;
+}
+
+static void show_progress(bench_run *run, const variant *subject, int round, int rounds) {
+    const char *name = subject->name ? subject->name : "measuring";
+    if (round < 0)
+        run_progress(run, "%s, warming up", name);
+    else
+        run_progress(run, "%s, round %d of %d", name, round + 1, rounds);
+}
+
+bool measure_rounds(bench_run *run, variant *variants, size_t count, int rounds) {
+    for (size_t i = 0; i < count; i++) {
+        variants[i].seconds = (series){0};
+        variants[i].cpu_seconds = (series){0};
+        memset(variants[i].extra, 0, sizeof variants[i].extra);
+    }
+
+    double shown_at = 0;
+    for (int round = -run_get_settings(run)->warmup; round < rounds; round++) {
+        for (size_t turn = 0; turn < count; turn++) {
+            if (run_interrupted())
+                return round > 0;
+            variant *subject = &variants[(turn + (size_t)(round > 0 ? round : 0)) % count];
+            if (wall_seconds() - shown_at > PROGRESS_INTERVAL_SECONDS) {
+                show_progress(run, subject, round, rounds);
+                shown_at = wall_seconds();
+            }
+            if (!run_trial(run, subject, round >= 0))
+                return run_interrupted() && round > 0;
+        }
+    }
+    return true;
+}
+
+bool measure(bench_run *run, variant *variants, size_t count) {
+    return measure_rounds(run, variants, count, run_get_settings(run)->repeats);
+}

@@ -1,0 +1,98 @@
+#include "core/pools.h"
+
+#include "core/document.h"
+#include "core/lifetime.h"
+
+#include <string.h>
+
+static gpupool_worker_info worker_info(gpupool *pool, int worker) {
+    gpupool_worker_info info = *GPUPOOL_WORKER_INFO();
+    if (gpupool_get_worker_info(pool, worker, &info) != GPUPOOL_OK)
+        info = (gpupool_worker_info){.name = "", .pci_bus_id = "", .device = -1};
+    return info;
+}
+
+void run_note_device(bench_run *run, const char *name, const char *pci_bus_id,
+                     uint64_t memory_bytes) {
+    json_t *machine = json_object_get(run->document, "machine");
+    const json_t *devices = json_object_get(machine, "devices");
+    if (strcasestr(name, "stand-in"))
+        row_boolean(result_fields(run), "hardware", false);
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        if (strcmp(text_at(json_array_get(devices, i), "pci_bus_id"), pci_bus_id) == 0)
+            return;
+    result_row *device = row_add_child((result_row *)machine, "devices");
+    row_text(device, "name", name);
+    row_text(device, "pci_bus_id", pci_bus_id);
+    row_integer(device, "memory_bytes", (int64_t)memory_bytes);
+}
+
+gpupool *run_open_pool(bench_run *run, const gpupool_config *config) {
+    gpupool_config wanted = config ? *config : *GPUPOOL_CONFIG(.devices = NULL);
+    const integer_list *devices = &run->settings.devices;
+    if (wanted.device_count == 0 && wanted.gpus != GPUPOOL_GPUS_NONE && devices->count > 0) {
+        wanted.devices = devices->values;
+        wanted.device_count = (int)devices->count;
+    }
+    if (wanted.host_workers == 0)
+        wanted.host_workers = run->settings.host_workers;
+
+    gpupool *pool;
+    run_progress(run, "starting the pool");
+    const gpupool_status status = gpupool_create(&wanted, &pool);
+    const bool asked_for_gpus = wanted.device_count > 0 || wanted.gpus == GPUPOOL_GPUS_REQUIRED;
+    if (status == GPUPOOL_ERROR_INVALID || status == GPUPOOL_ERROR_LIMIT ||
+        (status == GPUPOOL_ERROR_NO_DEVICE && asked_for_gpus))
+        run_reject(run, "%s", gpupool_last_error());
+    if (!run_check(run, status))
+        return NULL;
+
+    open_pool *entry = run_allocate(run, 1, sizeof *entry);
+    *entry = (open_pool){.pool = pool, .next = run->pools};
+    run->pools = entry;
+    for (int worker = 0; worker < gpupool_gpu_count(pool); worker++) {
+        const gpupool_worker_info info = worker_info(pool, worker);
+        run_note_device(run, info.name, info.pci_bus_id, info.memory_bytes);
+    }
+    return pool;
+}
+
+bool run_close_pool(bench_run *run, gpupool *pool) {
+    for (open_pool *entry = run->pools; entry; entry = entry->next)
+        if (entry->pool == pool)
+            entry->pool = NULL;
+    return run_check(run, gpupool_destroy(pool));
+}
+
+/* How many of the first `worker_count` workers are on `device`. */
+static int workers_on(gpupool *pool, int worker_count, int device) {
+    int count = 0;
+    for (int worker = 0; worker < worker_count; worker++)
+        count += worker_info(pool, worker).device == device;
+    return count;
+}
+
+int pool_card_count(gpupool *pool, int worker_count) {
+    int cards = 0;
+    for (int worker = 0; worker < worker_count && worker < gpupool_gpu_count(pool); worker++)
+        cards += workers_on(pool, worker, worker_info(pool, worker).device) == 0;
+    return cards;
+}
+
+const char *pool_worker_name(bench_run *run, gpupool *pool, int worker) {
+    const int gpu_workers = gpupool_gpu_count(pool);
+    if (worker >= gpu_workers)
+        return run_format(run, "host worker %d", worker);
+    const int device = worker_info(pool, worker).device;
+    if (workers_on(pool, gpu_workers, device) > 1)
+        return run_format(run, "GPU %d (worker %d)", device, worker);
+    return run_format(run, "GPU %d", device);
+}
+
+const char *pool_workers_phrase(bench_run *run, gpupool *pool, int worker_count) {
+    const int cards = pool_card_count(pool, worker_count);
+    if (cards == 0)
+        return run_format(run, "%d host worker%s", worker_count, worker_count == 1 ? "" : "s");
+    const char *gpus = run_format(run, "%d GPU%s", cards, cards == 1 ? "" : "s");
+    return cards == worker_count ? gpus : run_format(run, "%d workers on %s", worker_count, gpus);
+}

@@ -1,0 +1,155 @@
+#include "core/document.h"
+#include "core/lifetime.h"
+#include "core/pools.h"
+#include "core/result.h"
+#include "core/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+typedef struct run_block {
+    void *memory;
+    struct run_block *next;
+} run_block;
+
+static atomic_bool progress_shown;
+
+bench_run *run_begin(const bench_command *command) {
+    bench_run *run = must_have(calloc(1, sizeof *run));
+    run->command = command;
+    run->document = document_create(command->name);
+    return run;
+}
+
+void run_execute(bench_run *run) {
+    const bool finished = run->command->run(run);
+    for (const open_pool *entry = run->pools; entry; entry = entry->next)
+        run_close_pool(run, entry->pool);
+    progress_clear();
+
+    if (run_interrupted()) {
+        row_boolean(result_fields(run), "interrupted", true);
+        result_left_out(run, "The run was interrupted: only what was measured until then is here.");
+    } else if (!finished) {
+        run_fail(run, "%s stopped without saying why", run->command->name);
+    }
+    if (run->error)
+        row_text(result_fields(run), "error", run->error);
+    document_complete(run->document);
+}
+
+void run_end(bench_run *run) {
+    while (run->blocks) {
+        run_block *block = run->blocks;
+        run->blocks = block->next;
+        free(block->memory);
+        free(block);
+    }
+    json_decref(run->document);
+    free(run->error);
+    free(run);
+}
+
+const run_settings *run_get_settings(const bench_run *run) {
+    return &run->settings;
+}
+
+void *run_adopt(bench_run *run, void *memory) {
+    run_block *block = must_have(malloc(sizeof *block));
+    *block = (run_block){.memory = must_have(memory), .next = run->blocks};
+    run->blocks = block;
+    return memory;
+}
+
+void *run_allocate(bench_run *run, size_t count, size_t size) {
+    return run_adopt(run, calloc(count > 0 ? count : 1, size > 0 ? size : 1));
+}
+
+const char *run_format(bench_run *run, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = text_format(format, arguments);
+    va_end(arguments);
+    return run_adopt(run, text);
+}
+
+const char *run_quantity(bench_run *run, double value, quantity_unit unit) {
+    char *text = run_allocate(run, QUANTITY_TEXT_SIZE, 1);
+    format_quantity(value, unit, text);
+    return text;
+}
+
+const char *run_join(bench_run *run, const char *const *words, const char *separator) {
+    const char *joined = "";
+    for (size_t i = 0; words[i]; i++)
+        joined = run_format(run, "%s%s%s", joined, i > 0 ? separator : "", words[i]);
+    return joined;
+}
+
+__attribute__((format(printf, 3, 0))) static void stop(bench_run *run, int status,
+                                                       const char *format, va_list arguments) {
+    int expected = EXIT_DONE;
+    if (!atomic_compare_exchange_strong(&run->status, &expected, status))
+        return;
+    run->error = text_format(format, arguments);
+    char *message = text_printable(run->error);
+    progress_clear();
+    fprintf(stderr, "poolbench: %s\n", message);
+    free(message);
+}
+
+bool run_fail(bench_run *run, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    stop(run, EXIT_FAILED, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool run_reject(bench_run *run, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    stop(run, EXIT_USAGE, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool run_check(bench_run *run, gpupool_status status) {
+    return status == GPUPOOL_OK || run_fail(run, "%s", gpupool_last_error());
+}
+
+bool run_reject_unknown(bench_run *run, const char *what, const char *word,
+                        const char *const *known) {
+    const char *nearest = text_nearest(word, known);
+    if (nearest)
+        return run_reject(run, "unknown %s '%s'; did you mean '%s'?", what, word, nearest);
+    return run_reject(run, "unknown %s '%s'; choose from %s", what, word,
+                      run_join(run, known, ", "));
+}
+
+void run_progress(bench_run *run, const char *format, ...) {
+    struct winsize terminal;
+    const char *kind = getenv("TERM");
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &terminal) != 0 || (kind && strcmp(kind, "dumb") == 0))
+        return;
+
+    va_list arguments;
+    va_start(arguments, format);
+    char *raw = text_format(format, arguments);
+    va_end(arguments);
+    char *text = text_printable(raw);
+    /* A line that wrapped could not be taken back. */
+    const int width = terminal.ws_col > 0 ? terminal.ws_col : 80;
+    const int room = width - (int)strlen(run->command->name) - (int)sizeof ": ";
+    fprintf(stderr, "\r%s: %.*s\033[K", run->command->name, room > 0 ? room : 0, text);
+    progress_shown = true;
+    free(text);
+    free(raw);
+}
+
+void progress_clear(void) {
+    if (atomic_exchange(&progress_shown, false))
+        fputs("\r\033[K", stderr);
+}

@@ -1,0 +1,312 @@
+/* poolbench without arguments: the devices, their placement, one large sum and one round trip. */
+#include "core/bench.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Values are whole multiples of 2^-23, so that integers give their exact sum without the pool. */
+enum {
+    FRACTION_BITS = 23,
+    MOST_CASES = 6
+};
+
+static uint64_t element_count;
+
+typedef struct overview {
+    gpupool *pool;
+    size_t n;
+    size_t bytes;
+    double exact_sum;
+    float *pageable;
+    float *pinned; /* a second copy of the values; pageable too without a GPU */
+    gpupool_segment *segments;
+    size_t segment_count;
+} overview;
+
+typedef struct overview_case {
+    const char *work;
+    const char *where;
+    const overview *data;
+    gpupool_reduction reduction;
+    gpupool_distribution distribution;
+} overview_case;
+
+static double fill(float *values, size_t n) {
+    uint64_t state = 1;
+    int64_t total = 0;
+    for (size_t i = 0; i < n; i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        const int32_t units = (int32_t)(state >> (63 - FRACTION_BITS)) - (1 << FRACTION_BITS);
+        values[i] = (float)units / (float)(1 << FRACTION_BITS);
+        total += units;
+    }
+    return ldexp((double)total, -FRACTION_BITS);
+}
+
+static bool expect_sum(bench_run *run, const overview_case *item,
+                       const gpupool_reduction *reduction) {
+    gpupool_result sum;
+    if (!run_check(run, gpupool_reduce(item->data->pool, reduction, &sum)))
+        return false;
+    return sum.value == item->data->exact_sum ||
+           run_fail(run, "wrong result in '%s': the sum is %a, not %a", item->work, sum.value,
+                    item->data->exact_sum);
+}
+
+static bool sum(bench_run *run, void *context, trial *figures) {
+    (void)figures;
+    const overview_case *item = context;
+    return expect_sum(run, item, &item->reduction);
+}
+
+static bool copy(bench_run *run, void *context, trial *figures) {
+    (void)figures;
+    const overview_case *item = context;
+    return run_check(run, gpupool_copy_segments(item->data->pool, &item->distribution));
+}
+
+static gpupool_distribution distribution(const overview *data, void *to, const void *from) {
+    return *GPUPOOL_DISTRIBUTION(.to = to, .from = from, .segments = data->segments,
+                                 .segment_count = data->segment_count,
+                                 .element_size = sizeof(float));
+}
+
+static bool clear_pinned(bench_run *run, void *context) {
+    (void)run;
+    const overview *data = ((const overview_case *)context)->data;
+    memset(data->pinned, 0, data->bytes);
+    return true;
+}
+
+static bool check_pinned(bench_run *run, void *context) {
+    const overview_case *item = context;
+    return memcmp(item->data->pinned, item->data->pageable, item->data->bytes) == 0 ||
+           run_fail(run, "wrong result in '%s': the bytes differ", item->work);
+}
+
+/* Leaves zeros on the devices and the values in pinned memory, so that a lost upload shows. */
+static bool clear_devices(bench_run *run, void *context) {
+    const overview *data = ((const overview_case *)context)->data;
+    const gpupool_distribution zeros = distribution(data, NULL, data->pinned);
+    memset(data->pinned, 0, data->bytes);
+    const bool cleared = run_check(run, gpupool_copy_segments(data->pool, &zeros));
+    memcpy(data->pinned, data->pageable, data->bytes);
+    return cleared;
+}
+
+static bool check_devices(bench_run *run, void *context) {
+    const overview *data = ((const overview_case *)context)->data;
+    const gpupool_distribution back = distribution(data, data->pinned, NULL);
+    return clear_pinned(run, context) && run_check(run, gpupool_copy_segments(data->pool, &back)) &&
+           check_pinned(run, context);
+}
+
+static bool make_data(bench_run *run, overview *data) {
+    const int gpu_workers = gpupool_gpu_count(data->pool);
+    run_progress(run, "making %zu floats", data->n);
+    data->pageable = malloc(data->bytes);
+    if (!data->pageable)
+        return run_fail(run, "no memory for %zu floats; ask for fewer with --n", data->n);
+    data->exact_sum = fill(data->pageable, data->n);
+
+    void *pinned;
+    data->segment_count = gpu_workers > 0 ? (size_t)gpu_workers : 1;
+    data->segments = run_allocate(run, data->segment_count, sizeof *data->segments);
+    const gpupool_allocation *host =
+        GPUPOOL_ALLOCATION(.bytes = data->bytes, .kind = GPUPOOL_PINNED);
+    if (gpupool_alloc(data->pool, host, &pinned) ||
+        gpupool_alloc_segments(data->pool, data->n, sizeof(float), NULL, data->segment_count,
+                               data->segments))
+        return run_fail(run, "%s; ask for fewer floats with --n", gpupool_last_error());
+    data->pinned = pinned;
+    const gpupool_distribution upload = distribution(data, NULL, data->pageable);
+    return run_check(run, gpupool_copy_segments(data->pool, &upload));
+}
+
+/* Every case leaves the values both on the devices and in pinned memory, so any order will do. */
+static size_t list_cases(bench_run *run, const overview *data, overview_case *cases,
+                         variant *variants) {
+    const int gpu_workers = gpupool_gpu_count(data->pool);
+    const int host_workers = gpupool_worker_count(data->pool) - gpu_workers;
+    const char *hosts =
+        run_format(run, "%d host worker%s", host_workers, host_workers == 1 ? "" : "s");
+    const char *gpus = gpu_workers > 0 ? pool_workers_phrase(run, data->pool, gpu_workers) : hosts;
+    const variant summing = {.work = sum};
+    const variant uploading = {.prepare = clear_devices, .work = copy, .check = check_devices};
+    const variant downloading = {.prepare = clear_pinned, .work = copy, .check = check_pinned};
+    size_t count = 0;
+
+    if (gpu_workers > 0) {
+        variants[count] = summing;
+        cases[count++] =
+            (overview_case){"sum of device memory", gpus, data,
+                            *GPUPOOL_REDUCTION(.type = GPUPOOL_F32, .x_segments = data->segments,
+                                               .segment_count = data->segment_count)};
+    }
+    variants[count] = summing;
+    cases[count++] = (overview_case){"sum of host memory", hosts, data,
+                                     *GPUPOOL_REDUCTION(.type = GPUPOOL_F32, .x = data->pageable,
+                                                        .n = data->n, .route = GPUPOOL_ROUTE_HOST)};
+    if (gpu_workers > 0) {
+        variants[count] = uploading;
+        cases[count++] = (overview_case){"copy up, pinned", gpus, data,
+                                         .distribution = distribution(data, NULL, data->pinned)};
+        variants[count] = uploading;
+        cases[count++] = (overview_case){"copy up, pageable", gpus, data,
+                                         .distribution = distribution(data, NULL, data->pageable)};
+    }
+    variants[count] = downloading;
+    cases[count++] =
+        (overview_case){gpu_workers > 0 ? "copy down, pinned" : "copy within host memory", gpus,
+                        data, .distribution = distribution(data, data->pinned, NULL)};
+
+    for (size_t i = 0; i < count; i++) {
+        variants[i].name = cases[i].work;
+        variants[i].context = &cases[i];
+    }
+    return count;
+}
+
+static const char *placement_text(const gpupool_worker_info *info) {
+    if (!info->placed)
+        return "not placed";
+    if (info->device < 0)
+        return "placed";
+    if (info->locality == GPUPOOL_LOCALITY_UNKNOWN)
+        return "placed; the system does not say where the GPU is";
+    return info->locality == GPUPOOL_LOCALITY_KNOWN ? "placed" : "no near CPU is allowed";
+}
+
+/* Host workers are listed only where they stand in for GPUs, and once they have started. */
+static bool add_workers(bench_run *run, gpupool *pool, result_table *table) {
+    const int gpu_workers = gpupool_gpu_count(pool);
+    const int count = gpu_workers > 0 ? gpu_workers : gpupool_worker_count(pool);
+    for (int worker = 0; worker < count; worker++) {
+        gpupool_worker_info *info = GPUPOOL_WORKER_INFO();
+        if (!run_check(run, gpupool_get_worker_info(pool, worker, info)))
+            return false;
+        if (!*info->actual_cpus)
+            continue;
+        result_row *row = table_add_row(table);
+        row_text(row, "worker", pool_worker_name(run, pool, worker));
+        if (info->device >= 0) {
+            row_text(row, "name", info->name);
+            row_text(row, "pci_bus_id", info->pci_bus_id);
+            row_integer(row, "memory_bytes", (int64_t)info->memory_bytes);
+        }
+        row_text(row, "asked_cpus", info->asked_cpus);
+        row_text(row, "actual_cpus", info->actual_cpus);
+        row_text(row, "memory_nodes", info->memory_nodes);
+        row_text(row, "placement", placement_text(info));
+        if (info->device >= 0 && (!info->placed || info->locality == GPUPOOL_LOCALITY_DISALLOWED))
+            result_verdict(run, "The worker of %s is not where it should be: see poolbench doctor.",
+                           pool_worker_name(run, pool, worker));
+    }
+    return true;
+}
+
+static void add_figures(bench_run *run, const overview *data, const variant *variants,
+                        size_t count) {
+    static const table_column columns[] = {
+        {"work", "work", UNIT_NONE, COLUMN_KEY},
+        {"where", "on", UNIT_NONE, COLUMN_KEY},
+        {"bytes", "size", UNIT_BYTES, COLUMN_KEY},
+        {"seconds", "time", UNIT_SECONDS},
+        {"bandwidth", "bandwidth", UNIT_BYTES_PER_SECOND, COLUMN_HIGHER_BETTER},
+        {"cpu", "CPU, of one core", UNIT_FRACTION},
+        {NULL},
+    };
+    result_table *table = result_add_table(
+        run, "rows", run_format(run, "Exact sums and copies of %zu floats", data->n), columns);
+    table_add_chart(table, &(table_chart){CHART_BARS, "Bandwidth", "work", "bandwidth"});
+    for (size_t i = 0; i < count; i++) {
+        const overview_case *item = variants[i].context;
+        const series bandwidth = series_rate(run, (double)data->bytes, &variants[i].seconds);
+        const series cpu = series_quotient(run, &variants[i].cpu_seconds, &variants[i].seconds);
+        result_row *row = table_add_row(table);
+        row_text(row, "work", item->work);
+        row_text(row, "where", item->where);
+        row_integer(row, "bytes", (int64_t)data->bytes);
+        row_number(row, "seconds", series_median(&variants[i].seconds));
+        row_samples(row, "bandwidth", bandwidth);
+        row_samples(row, "cpu", cpu);
+        if (i == 0)
+            result_verdict(run,
+                           "Every result was correct. The exact sum of %zu floats on %s ran at %s "
+                           "and used %s of one CPU core.",
+                           data->n, item->where,
+                           run_quantity(run, series_median(&bandwidth), UNIT_BYTES_PER_SECOND),
+                           run_quantity(run, series_median(&cpu), UNIT_FRACTION));
+    }
+    row_number(result_fields(run), "sum", data->exact_sum);
+}
+
+static void add_advice(bench_run *run, const overview *data, const variant *variants) {
+    if (gpupool_gpu_count(data->pool) == 0) {
+        result_left_out(run, "Sums on a GPU and copies to and from one, as there is no GPU: %s.",
+                        gpupool_no_gpu_reason(data->pool));
+        return;
+    }
+    const double on_device = series_median(&variants[0].seconds);
+    const double on_host = series_median(&variants[1].seconds);
+    const double upload = series_median(&variants[2].seconds);
+    if (on_device >= on_host)
+        result_verdict(run, "At this size the CPU sums as fast: leave the data on the host.");
+    else if (upload + on_device < on_host)
+        result_verdict(run, "An upload from pinned memory pays for itself in a single sum.");
+    else
+        result_verdict(run,
+                       "An upload pays for itself after %.0f sums of the same data: keep data on "
+                       "the GPU between jobs.",
+                       ceil(upload / (on_host - on_device)));
+}
+
+static bool run_overview(bench_run *run) {
+    static const table_column worker_columns[] = {
+        {"worker", "worker", UNIT_NONE, COLUMN_KEY},
+        {"name", "card"},
+        {"pci_bus_id", "bus id"},
+        {"memory_bytes", "memory", UNIT_BYTES},
+        {"asked_cpus", "CPUs asked"},
+        {"actual_cpus", "CPUs got"},
+        {"memory_nodes", "nodes"},
+        {"placement", "placement"},
+        {NULL},
+    };
+    overview data = {.n = element_count, .bytes = element_count * sizeof(float)};
+    data.pool = run_open_pool(run, NULL);
+    if (!data.pool)
+        return false;
+    result_table *workers = result_add_table(run, "workers", "Workers", worker_columns);
+
+    overview_case cases[MOST_CASES];
+    variant variants[MOST_CASES];
+    bool done = make_data(run, &data);
+    const size_t count = done ? list_cases(run, &data, cases, variants) : 0;
+    done = done && measure(run, variants, count);
+    if (done) {
+        add_figures(run, &data, variants, count);
+        add_advice(run, &data, variants);
+    }
+    done = add_workers(run, data.pool, workers) && done;
+    free(data.pageable);
+    return done;
+}
+
+const bench_command overview_command = {
+    .name = "overview",
+    .summary = "devices, placement, a large sum and copies; what poolbench alone runs",
+    .description = "Shows each worker and where it really runs, sums an array of floats exactly, "
+                   "and copies it up and down. Every result is checked.",
+    .examples = (const char *const[]){"poolbench", "poolbench --devices 1 --n 1e9", NULL},
+    .options =
+        (const command_option[]){
+            {"n", OPTION_SIZE, &element_count, "COUNT", "floats in the array", "128000003",
+             "200003", .minimum = 1, .maximum = (uint64_t)1 << 39},
+            {NULL},
+        },
+    .repeats = 5,
+    .traits = COMMAND_EXPERIMENT,
+    .run = run_overview,
+};
