@@ -1,14 +1,114 @@
-nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
-have_cuda = nvcc.found()
+# nvcc runs as a plain command: meson's cuda language would link the C++ runtime.
+have_cuda = false
 device_kernel_objects = []
-if have_cuda
-  cuda_root = import('fs').parent(import('fs').parent(nvcc.full_path()))
-  cuda_library_dirs = [cuda_root / 'lib64', cuda_root / 'lib']
-  cuda_headers_dep = declare_dependency(compile_args: ['-isystem', cuda_root / 'include'])
-  cudart_dep = declare_dependency(dependencies: [
-    cuda_headers_dep, cc.find_library('cudart_static', dirs: cuda_library_dirs),
-    cc.find_library('rt', required: false), dl_dep, threads_dep])
-  nvcc_command = [nvcc, '-O3', '-std=c++17', '-Xcompiler=-fPIC,-fvisibility=hidden',
-    '-gencode=arch=compute_90,code=sm_90', '-I' + meson.project_source_root() / 'include',
-    '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
+
+# A toolkit that the environment names comes before the one on PATH.
+named_nvcc = run_command('sh', '-c', 'printf %s "${CUDA_HOME:-$CUDA_PATH}"', check: true).stdout()
+nvcc = find_program(named_nvcc == '' ? [] : [named_nvcc / 'bin' / 'nvcc'],
+  'nvcc', '/usr/local/cuda/bin/nvcc', '/opt/cuda/bin/nvcc', required: get_option('cuda'))
+if not nvcc.found()
+  subdir_done()
 endif
+
+# nvcc finds its toolkit from the path it is called by, so it must not be called through a link.
+cuda_fs = import('fs')
+if cuda_fs.is_symlink(nvcc.full_path())
+  linked_nvcc = run_command('readlink', '-f', nvcc.full_path(), check: true).stdout().strip()
+  if cuda_fs.name(linked_nvcc) == 'nvcc'
+    nvcc = find_program(linked_nvcc)
+  endif
+endif
+
+# A dry run tells where nvcc itself looks, which sees through wrapper scripts. Debian's toolkit is
+# in the system's own folders, under the prefix of /usr/bin/nvcc.
+cuda_prefixes = []
+nvcc_plan = run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: false)
+foreach line : nvcc_plan.stderr().split('\n')
+  if line.startswith('#$ TOP=')
+    cuda_prefixes += line.substring(7).strip()
+  endif
+endforeach
+cuda_prefixes += cuda_fs.parent(cuda_fs.parent(nvcc.full_path()))
+
+cuda_root = ''
+foreach prefix : cuda_prefixes
+  foreach root : [prefix / 'targets' / host_machine.cpu_family() + '-linux',
+                  prefix / 'targets' / 'sbsa-linux', prefix]
+    if cuda_root == '' and cuda_fs.is_file(root / 'include' / 'cuda_runtime_api.h')
+      cuda_root = root
+    endif
+  endforeach
+endforeach
+
+cuda_library_dirs = []
+foreach prefix : (cuda_root == '' ? [] : [cuda_root]) + cuda_prefixes
+  foreach folder : [prefix / 'lib64', prefix / 'lib',
+                    prefix / 'lib' / host_machine.cpu_family() + '-linux-gnu']
+    if cuda_fs.is_dir(folder) and folder not in cuda_library_dirs
+      cuda_library_dirs += folder
+    endif
+  endforeach
+endforeach
+cudart_library = cc.find_library('cudart_static', dirs: cuda_library_dirs, required: false)
+
+nvcc_codes = run_command(nvcc, '--list-gpu-code', check: false).stdout().split()
+cuda_problem = ''
+if cuda_root == ''
+  cuda_problem = 'has no cuda_runtime_api.h beside it'
+elif not cudart_library.found()
+  cuda_problem = 'has no libcudart_static.a beside it'
+elif 'sm_90' not in nvcc_codes
+  cuda_problem = 'is older than CUDA 11.8'
+endif
+if cuda_problem != ''
+  cuda_problem = '@0@ @1@'.format(nvcc.full_path(), cuda_problem)
+  if get_option('cuda').enabled()
+    error(cuda_problem + '; set CUDA_HOME to another toolkit, or pass -Dcuda=disabled')
+  endif
+  warning(cuda_problem + '; building for the CPU only')
+  subdir_done()
+endif
+have_cuda = true
+
+# As -isystem, /usr/include would come before the compiler's own headers.
+cuda_headers_dep = declare_dependency(
+  compile_args: cuda_root == '/usr' ? [] : ['-isystem', cuda_root / 'include'])
+cudart_dep = declare_dependency(dependencies: [
+  cuda_headers_dep, cudart_library, cc.find_library('rt', required: false), dl_dep, threads_dep])
+
+# Machine code runs on the later cards of its generation too.
+gpu_architectures = get_option('gpu_architectures')
+if gpu_architectures.length() == 0
+  foreach architecture : ['70', '75', '80', '90', '100', '120']
+    gpu_architectures += 'sm_' + architecture in nvcc_codes ? [architecture] : []
+  endforeach
+endif
+
+nvcc_targets = []
+foreach architecture : gpu_architectures
+  if 'sm_' + architecture not in nvcc_codes
+    error('gpu_architectures has "@0@", but this nvcc builds for @1@'.format(
+      architecture, ' '.join(nvcc_codes).replace('sm_', '')))
+  endif
+  # The newest PTX serves future cards best, and the oldest serves any that the list skips.
+  code = 'sm_' + architecture
+  if architecture in [gpu_architectures[0], gpu_architectures[-1]]
+    code = '[sm_@0@,compute_@0@]'.format(architecture)
+  endif
+  nvcc_targets += '-gencode=arch=compute_@0@,code=@1@'.format(architecture, code)
+endforeach
+
+# Compiles one .cu file, as the command of a custom_target that has a depfile.
+nvcc_command = [nvcc, '-O3', '-std=c++17', nvcc_targets, '--threads=0',
+  '-Wno-deprecated-gpu-targets', '-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra',
+  get_option('werror') ? ['-Werror=all-warnings', '-Xcompiler=-Werror'] : [],
+  '-I' + meson.project_source_root() / 'include',
+  '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
+
+# Without exceptions and guarded statics, the object needs nothing of the C++ runtime.
+device_kernel_objects += custom_target('device_kernels',
+  input: 'device.cu',
+  output: 'device.o',
+  depfile: 'device.d',
+  command: nvcc_command + ['-I' + meson.project_source_root() / 'kernels', '--fmad=false',
+    '-Xcompiler=-fno-exceptions,-fno-threadsafe-statics', '-Xfatbin=-compress-all'])
