@@ -55,6 +55,8 @@ typedef struct standin_config {
  * old one may be in use. */
 void standin_reset(const standin_config *config);
 
+int standin_device_count(void);
+
 /* Changes one direction of one link, before anyone has enabled it. */
 void standin_set_peer(int from_device, int to_device, standin_peer_mode mode);
 
@@ -69,6 +71,12 @@ int standin_launch(void *stream, void (*function)(void *argument), const void *a
 /* Where the host can touch `bytes` at a pointer of any kind. Inside a kernel, memory that its
  * device cannot reach faults the device and gives null. */
 void *standin_memory(const void *pointer, size_t bytes);
+
+/* Inside a kernel: sleeps until standin_open is called on `latch`, which starts out false, or
+ * until the device faults. A fault shows only once the device's running kernels have returned, so
+ * this is the way for one to wait. */
+void standin_hold(const bool *latch);
+void standin_open(bool *latch);
 
 /* ---- Failures; `error` is a cudaError_t ---- */
 

@@ -10,7 +10,7 @@
  * assertions work on any thread. The parent never starts CUDA or a thread. On the stand-in, a case
  * also fails if it misuses CUDA or leaks anything of CUDA's.
  *
- *     SUITE host|gpu [--list] [--timeout SECONDS] [PATTERN...] [-PATTERN...]
+ *     SUITE host|gpu [--list] [--no-fork] [--timeout SECONDS] [PATTERN...] [-PATTERN...]
  *     SUITE-standin host|standin1|standin4 ...
  *
  * A pattern is part of "file/case". TEST_HAS_STANDIN (1 or 0) says whether standin.h can be used,
@@ -25,6 +25,9 @@
 
 #include <cmocka.h>
 #include <gpupool.h>
+
+/* cmocka's own allocator, which is not thread-safe, has taken this name. */
+#undef test_free
 
 #include "test_kernels.h"
 #include "test_memory.h"
@@ -58,8 +61,7 @@ void test_register(const char *file, const char *name, void (*body)(void), unsig
 /* Whether the backend of this run is one of `backends`. */
 bool test_on(unsigned backends);
 
-/* 0 on the host backend, 1 or 4 on the stand-in, and 1 on a real machine, whose first GPU is
- * used. */
+/* 0 on the host backend, the stand-in's cards, or 1 on a real machine: its first GPU is used. */
 int test_device_count(void);
 
 _Noreturn void test_skip(const char *reason);

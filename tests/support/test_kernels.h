@@ -47,7 +47,7 @@ int test_launch_trap(const gpupool_context *context, void *unused);
 void *test_stream_create(int device, bool nonblocking);
 /* The legacy default stream of `device`, which becomes current. */
 void *test_legacy_stream(int device);
-/* Sleeps until the stream's work so far has ended, and returns a cudaError_t. */
+/* Waits for the work on the stream, spinning as CUDA does, and returns a cudaError_t. */
 int test_stream_wait(void *stream);
 void test_stream_destroy(void *stream);
 

@@ -1,0 +1,186 @@
+/* Copies and fills. */
+#include "internal.h"
+
+#include <limits.h>
+#include <string.h>
+
+typedef struct copy {
+    char *to;
+    size_t to_pitch;
+    const char *from;
+    size_t from_pitch;
+    size_t bytes;
+    size_t rows;
+} copy;
+
+typedef struct fill {
+    void *to;
+    int value;
+    size_t bytes;
+} fill;
+
+static bool on_device(const model_region *region) {
+    return region && region->kind == REGION_DEVICE;
+}
+
+static bool on_host(const model_region *region) {
+    return !region || region->kind == REGION_PINNED || region->kind == REGION_REGISTERED;
+}
+
+/* A copy engine goes through the host unless either end has access to the other. */
+static const model_device *direct_sender(const model_region *to, const model_region *from,
+                                         bool by_kernel) {
+    if (!on_device(to) || (!by_kernel && !on_device(from)))
+        return NULL;
+    const model_device *sender = on_device(from) ? from->device : model_self.stream->device;
+    if (sender == to->device)
+        return NULL;
+    return by_kernel || model_reaches(sender, to) || model_reaches(to->device, from) ? sender
+                                                                                     : NULL;
+}
+
+static char *contents_at(const model_region *region, const void *pointer) {
+    return region ? region->contents + ((const char *)pointer - region->start) : (char *)pointer;
+}
+
+void model_move(void *to, const void *from, size_t bytes, bool by_kernel) {
+    model_lock();
+    const model_region *to_region = model_find_region(to, 1);
+    const model_region *from_region = model_find_region(from, 1);
+    const model_device *sender = direct_sender(to_region, from_region, by_kernel);
+    const bool lost = sender && sender->links[to_region->device->ordinal] == STANDIN_PEER_DROPS;
+    if (sender)
+        model.counts.direct_peer_bytes += bytes;
+    char *target = contents_at(to_region, to);
+    const char *source = contents_at(from_region, from);
+    model_unlock();
+    if (!lost)
+        memcpy(target, source, bytes);
+}
+
+static size_t run_copy(void *argument) {
+    const copy *c = argument;
+    for (size_t row = 0; row < c->rows; row++)
+        model_move(c->to + row * c->to_pitch, c->from + row * c->from_pitch, c->bytes, false);
+    return c->bytes * c->rows;
+}
+
+/* Pageable memory has a null region. */
+static cudaError_t locate(const void *pointer, size_t span, const model_region **region) {
+    *region = model_find_region(pointer, span);
+    if (pointer &&
+        (!*region || (!(*region)->released && model_region_holds(*region, pointer, span))))
+        return cudaSuccess;
+    model_misuse("the range is null, freed, or crosses the edge of an allocation");
+    return cudaErrorInvalidValue;
+}
+
+static cudaError_t check_ends(const model_stream *stream, const model_region *to,
+                              const model_region *from, enum cudaMemcpyKind kind) {
+    const bool to_device = kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice;
+    const bool from_device = kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice;
+    if (kind != cudaMemcpyDefault &&
+        ((to_device ? !to : on_device(to)) || (from_device ? !from : on_device(from)))) {
+        model_misuse("the direction does not match the pointers");
+        return cudaErrorInvalidValue;
+    }
+    const bool at_an_end = (on_device(to) && to->device == stream->device) ||
+                           (on_device(from) && from->device == stream->device);
+    if (!at_an_end && (on_device(to) || on_device(from))) {
+        model_misuse("the stream's device is at neither end");
+        return cudaErrorInvalidValue;
+    }
+    return cudaSuccess;
+}
+
+static model_engine engine_for(const model_region *to, const model_region *from) {
+    if (on_device(to) && on_device(from))
+        return ENGINE_PEER;
+    return on_device(to) ? ENGINE_UP : ENGINE_DOWN;
+}
+
+static cudaError_t start_copy(copy wanted, enum cudaMemcpyKind kind, cudaStream_t handle,
+                              bool wait) {
+    model_stream *stream = NULL;
+    const model_region *to = NULL;
+    const model_region *from = NULL;
+    cudaError_t error = model_use_stream(handle, &stream);
+    if (error || wanted.bytes == 0 || wanted.rows == 0)
+        return error;
+    error = locate(wanted.to, (wanted.rows - 1) * wanted.to_pitch + wanted.bytes, &to);
+    if (!error)
+        error = locate(wanted.from, (wanted.rows - 1) * wanted.from_pitch + wanted.bytes, &from);
+    if (!error)
+        error = check_ends(stream, to, from, kind);
+    if (error)
+        return error;
+    const model_work work = {.run = run_copy, .engine = engine_for(to, from)};
+    *(copy *)model_enqueue(stream, work, sizeof wanted) = wanted;
+    model.counts.copies++;
+    if (!wait && to && from && !(on_host(to) && on_host(from)))
+        return cudaSuccess;
+    model_device *device = stream->device;
+    model.counts.spins++;
+    model_drain_stream(stream);
+    return model_health(device);
+}
+
+cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind) {
+    const cudaError_t error = model_enter(__func__, CALL_CONTEXT | CALL_UNSAFE);
+    const copy wanted = {.to = to, .from = from, .bytes = bytes, .rows = 1};
+    return model_leave(error ? error : start_copy(wanted, kind, cudaStreamLegacy, true));
+}
+
+cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+    const cudaError_t error = model_enter(__func__, CALL_CONTEXT);
+    const copy wanted = {.to = to, .from = from, .bytes = bytes, .rows = 1};
+    return model_leave(error ? error : start_copy(wanted, kind, stream, false));
+}
+
+cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch,
+                              size_t bytes, size_t rows, enum cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+    cudaError_t error = model_enter(__func__, CALL_CONTEXT);
+    if (!error && (to_pitch < bytes || from_pitch < bytes || (to_pitch | from_pitch) > INT_MAX)) {
+        model_misuse("a pitch is shorter than a row, or beyond the device's limit");
+        error = cudaErrorInvalidPitchValue;
+    }
+    const copy wanted = {to, to_pitch, from, from_pitch, bytes, rows};
+    return model_leave(error ? error : start_copy(wanted, kind, stream, false));
+}
+
+static size_t run_fill(void *argument) {
+    const fill *wanted = argument;
+    void *contents = standin_memory(wanted->to, wanted->bytes);
+    if (contents)
+        memset(contents, wanted->value, wanted->bytes);
+    return wanted->bytes;
+}
+
+static cudaError_t start_fill(const char *name, fill wanted, cudaStream_t handle) {
+    model_stream *stream = NULL;
+    const model_region *region = NULL;
+    cudaError_t error = model_enter(name, CALL_CONTEXT);
+    if (!error)
+        error = model_use_stream(handle, &stream);
+    if (error || wanted.bytes == 0)
+        return model_leave(error);
+    error = locate(wanted.to, wanted.bytes, &region);
+    if (!error && !(region && model_reaches(stream->device, region))) {
+        model_misuse("the stream's device does not reach the memory");
+        error = cudaErrorInvalidValue;
+    }
+    const model_work work = {.run = run_fill, .engine = ENGINE_COMPUTE};
+    if (!error)
+        *(fill *)model_enqueue(stream, work, sizeof wanted) = wanted;
+    return model_leave(error);
+}
+
+cudaError_t cudaMemset(void *to, int value, size_t bytes) {
+    return start_fill(__func__, (fill){to, value, bytes}, cudaStreamLegacy);
+}
+
+cudaError_t cudaMemsetAsync(void *to, int value, size_t bytes, cudaStream_t stream) {
+    return start_fill(__func__, (fill){to, value, bytes}, stream);
+}

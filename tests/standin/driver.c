@@ -1,0 +1,175 @@
+/* The driver API. Its errors have the runtime's numbers, and leave the last error alone. */
+#include "internal.h"
+
+#include <cuda.h>
+#include <string.h>
+
+static CUresult leave(cudaError_t error) {
+    model_unlock();
+    return (CUresult)error;
+}
+
+/* Unlike the runtime, the driver never makes a context current by itself. */
+static cudaError_t enter_in_context(const char *name, unsigned traits, bool needs_context) {
+    const cudaError_t error = model_enter(name, traits);
+    if (!error && needs_context && !model_self.context)
+        return cudaErrorDeviceUninitialized;
+    return error;
+}
+
+static cudaError_t enter_on_stream(const char *name, CUstream stream) {
+    return enter_in_context(name, 0, (uintptr_t)stream <= (uintptr_t)CU_STREAM_PER_THREAD);
+}
+
+static cudaError_t get_attribute(CUpointer_attribute attribute, void *value, const char *pointer) {
+    const model_region *region = model_find_region(pointer, 1);
+    const bool host =
+        region && (region->kind == REGION_PINNED || region->kind == REGION_REGISTERED);
+    const bool reached = region && model_self.context && model_reaches(model_self.context, region);
+    switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        *(unsigned *)value = 0;
+        if (region)
+            *(unsigned *)value = host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+        return cudaSuccess;
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        *(unsigned *)value = region && region->kind == REGION_MANAGED;
+        return cudaSuccess;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        *(int *)value = region ? region->device->ordinal : -2;
+        return cudaSuccess;
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        *(CUdeviceptr *)value = reached ? (uintptr_t)pointer : 0;
+        return cudaSuccess;
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+        *(const void **)value = region && region->kind != REGION_DEVICE ? pointer : NULL;
+        return cudaSuccess;
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        *(CUdeviceptr *)value = region ? (uintptr_t)region->start : 0;
+        return cudaSuccess;
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        *(size_t *)value = region ? region->bytes : 0;
+        return cudaSuccess;
+    }
+    return cudaErrorInvalidValue;
+}
+
+static CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
+                                       void **values, CUdeviceptr address) {
+    const char *pointer = NULL;
+    memcpy(&pointer, &address, sizeof pointer);
+    cudaError_t error = model_enter(__func__, 0);
+    for (unsigned i = 0; i < count && !error; i++)
+        error = get_attribute(attributes[i], values[i], pointer);
+    return leave(error);
+}
+
+static CUresult cuCtxGetCurrent(CUcontext *context) {
+    const cudaError_t error = model_enter(__func__, 0);
+    if (!error)
+        *context = model_self.context;
+    return leave(error);
+}
+
+static CUresult cuCtxPushCurrent(CUcontext context) {
+    cudaError_t error = model_enter(__func__, 0);
+    if (!error && (!context || model_self.pushed_count == CONTEXT_STACK_DEPTH))
+        error = cudaErrorDeviceUninitialized;
+    if (!error) {
+        model_self.pushed[model_self.pushed_count++] = model_self.context;
+        model_self.context = context;
+    }
+    return leave(error);
+}
+
+static CUresult cuCtxPopCurrent(CUcontext *context) {
+    const cudaError_t error = enter_in_context(__func__, CALL_RELEASES, true);
+    if (!error) {
+        if (context)
+            *context = model_self.context;
+        model_self.context =
+            model_self.pushed_count > 0 ? model_self.pushed[--model_self.pushed_count] : NULL;
+    }
+    return leave(error);
+}
+
+static CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+    cudaError_t error = enter_on_stream(__func__, stream);
+    if (!error)
+        error = model_find_stream(stream, &stream);
+    if (!error)
+        *context = stream->device;
+    return leave(error);
+}
+
+static CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+    enum cudaStreamCaptureStatus found = cudaStreamCaptureStatusNone;
+    cudaError_t error = enter_on_stream(__func__, stream);
+    if (!error)
+        error = model_capture_status(stream, &found);
+    if (!error)
+        *status = (CUstreamCaptureStatus)found;
+    return leave(error);
+}
+
+static CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+    (void)flags;
+    const cudaError_t error = enter_on_stream(__func__, stream);
+    return leave(error ? error : model_wait_for_event(stream, event));
+}
+
+static CUresult cuEventCreate(CUevent *event, unsigned flags) {
+    cudaError_t error = enter_in_context(__func__, CALL_ALLOCATES, true);
+    if (!error)
+        error = model_health(model_self.context);
+    return leave(error ? error : model_create_event(event, flags));
+}
+
+static CUresult cuEventRecord(CUevent event, CUstream stream) {
+    const cudaError_t error = enter_on_stream(__func__, stream);
+    return leave(error ? error : model_record_event(event, stream));
+}
+
+static CUresult cuEventDestroy(CUevent event) {
+    const cudaError_t error = model_enter(__func__, CALL_RELEASES);
+    return leave(error ? error : model_destroy_event(event));
+}
+
+typedef void (*any_function)(void);
+
+static any_function look_up(const char *symbol) {
+#define ROW(function)                                                                              \
+    { #function, (any_function)(function) }
+    static const struct {
+        const char *name;
+        any_function function;
+    } table[] = {
+        ROW(cuPointerGetAttributes), ROW(cuCtxGetCurrent), ROW(cuCtxPushCurrent),
+        ROW(cuCtxPopCurrent),        ROW(cuStreamGetCtx),  ROW(cuStreamIsCapturing),
+        ROW(cuStreamWaitEvent),      ROW(cuEventCreate),   ROW(cuEventRecord),
+        ROW(cuEventDestroy),
+    };
+    for (size_t i = 0; i < sizeof table / sizeof table[0]; i++) {
+        if (strcmp(table[i].name, symbol) == 0)
+            return table[i].function;
+    }
+    return NULL;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **function, unsigned version,
+                                             unsigned long long flags,
+                                             enum cudaDriverEntryPointQueryResult *found) {
+    (void)flags;
+    cudaError_t error = model_enter(__func__, 0);
+    if (!error && version >= 12050 && strcmp(symbol, "cuStreamGetCtx") == 0) {
+        model_misuse("from version 12050 on, cuStreamGetCtx may have a third argument");
+        error = cudaErrorInvalidValue;
+    }
+    if (!error) {
+        const any_function entry = look_up(symbol);
+        memcpy(function, &entry, sizeof entry);
+        if (found)
+            *found = entry ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
+    }
+    return model_leave(error);
+}

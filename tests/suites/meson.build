@@ -1,0 +1,23 @@
+if cuda_backend_sources.length() == 0
+  subdir_done()
+endif
+
+# Two programs for each suite: one on the shared library, and one on the stand-in.
+foreach name, suite : suites
+  sources = suite.get('sources', [])
+  dependencies = suite.get('dependencies', [])
+  on_standin = executable(name + '-standin', sources, suite.get('standin_sources', []),
+    dependencies: [standin_harness_dep, dependencies],
+    link_args: suite.get('standin_link_args', []))
+  programs = {'standin1': on_standin, 'standin4': on_standin}
+  if suite.has_key('sources')
+    on_product = executable(name, sources, dependencies: [product_harness_dep, dependencies])
+    programs += {'host': on_product, 'gpu': on_product}
+  else
+    programs += {'host': on_standin}
+  endif
+  foreach backend, program : programs
+    test(name + ' on ' + backend, program, args: backend, protocol: 'tap', timeout: 600,
+      suite: backend, is_parallel: backend != 'gpu')
+  endforeach
+endforeach
