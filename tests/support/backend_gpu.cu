@@ -74,7 +74,8 @@ static void *prepare(void *) {
     require(cudaSetDevice(0));
     require(cudaHostAlloc(&latches, LATCH_COUNT * sizeof *latches, cudaHostAllocPortable));
     require(cudaStreamCreateWithFlags(&copy_stream, cudaStreamNonBlocking));
-    const backend_kernel nothing = {KERNEL_FILL};
+    backend_kernel nothing{};
+    nothing.kind = KERNEL_FILL;
     require(static_cast<cudaError_t>(backend_enqueue(copy_stream, &nothing)));
     require(cudaStreamSynchronize(copy_stream));
     return nullptr;

@@ -13,7 +13,7 @@ product_settings = declare_dependency(
 product_backend = files('backend_none.c')
 if have_cuda
   product_backend = custom_target(input: 'backend_gpu.cu', output: 'backend_gpu.o',
-    depfile: 'backend_gpu.d', command: nvcc_command)
+    depfile: 'backend_gpu.d', command: nvcc_command + ['-Xcompiler=-fno-exceptions'])
 endif
 product_harness_dep = declare_dependency(
   link_with: static_library('harness', harness_sources, product_backend,
@@ -28,3 +28,5 @@ standin_harness_dep = declare_dependency(
   link_with: static_library('harness_standin', harness_sources, 'backend_standin.c',
     dependencies: standin_settings, build_by_default: false),
   dependencies: standin_settings)
+
+suites += {'model': {'standin_sources': files('../standin/self_test.c')}}
