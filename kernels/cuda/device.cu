@@ -77,7 +77,7 @@ Kernel kernel_for(gp_formula formula) {
 /* Asking about a kernel makes the driver load it. */
 template <class Function> cudaError_t load(Function *kernel) {
     cudaFuncAttributes attributes;
-    return cudaFuncGetAttributes(&attributes, kernel);
+    return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void *>(kernel));
 }
 
 /* The <<<>>> syntax would need the C++ runtime. */
@@ -89,8 +89,8 @@ cudaError_t start(void (*kernel)(Arguments...), uint64_t blocks, void *stream,
     if (blocks > MOST_BLOCKS)
         return cudaErrorInvalidValue;
     void *addresses[] = {&arguments...};
-    return cudaLaunchKernel(kernel, dim3(uint32_t(blocks)), dim3(BLOCK_THREADS), addresses, 0,
-                            static_cast<cudaStream_t>(stream));
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), dim3(uint32_t(blocks)),
+                            dim3(BLOCK_THREADS), addresses, 0, static_cast<cudaStream_t>(stream));
 }
 
 } // namespace

@@ -20,20 +20,21 @@ if cuda_fs.is_symlink(nvcc.full_path())
 endif
 
 # A dry run tells where nvcc itself looks, which sees through wrapper scripts. Debian's toolkit is
-# in the system's own folders, under the prefix of /usr/bin/nvcc.
+# in the system's own folders.
 cuda_prefixes = []
 nvcc_plan = run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: false)
 foreach line : nvcc_plan.stderr().split('\n')
   if line.startswith('#$ TOP=')
-    cuda_prefixes += line.substring(7).strip()
+    top = run_command('readlink', '-f', line.substring(7).strip(), check: false)
+    cuda_prefixes += top.returncode() == 0 ? [top.stdout().strip()] : []
   endif
 endforeach
-cuda_prefixes += cuda_fs.parent(cuda_fs.parent(nvcc.full_path()))
+cuda_prefixes += [cuda_fs.parent(cuda_fs.parent(nvcc.full_path())), '/usr']
 
 cuda_root = ''
 foreach prefix : cuda_prefixes
-  foreach root : [prefix / 'targets' / host_machine.cpu_family() + '-linux',
-                  prefix / 'targets' / 'sbsa-linux', prefix]
+  foreach root : [prefix, prefix / 'targets' / host_machine.cpu_family() + '-linux',
+                  prefix / 'targets' / 'sbsa-linux']
     if cuda_root == '' and cuda_fs.is_file(root / 'include' / 'cuda_runtime_api.h')
       cuda_root = root
     endif
@@ -41,13 +42,10 @@ foreach prefix : cuda_prefixes
 endforeach
 
 cuda_library_dirs = []
-foreach prefix : (cuda_root == '' ? [] : [cuda_root]) + cuda_prefixes
-  foreach folder : [prefix / 'lib64', prefix / 'lib',
-                    prefix / 'lib' / host_machine.cpu_family() + '-linux-gnu']
-    if cuda_fs.is_dir(folder) and folder not in cuda_library_dirs
-      cuda_library_dirs += folder
-    endif
-  endforeach
+foreach folder : ['lib64', 'lib', 'lib' / host_machine.cpu_family() + '-linux-gnu']
+  if cuda_root != '' and cuda_fs.is_file(cuda_root / folder / 'libcudart_static.a')
+    cuda_library_dirs += cuda_root / folder
+  endif
 endforeach
 cudart_library = cc.find_library('cudart_static', dirs: cuda_library_dirs, required: false)
 
