@@ -13,7 +13,7 @@ product_settings = declare_dependency(
 product_backend = files('backend_none.c')
 if have_cuda
   product_backend = custom_target(input: 'backend_gpu.cu', output: 'backend_gpu.o',
-    depfile: 'backend_gpu.d', command: nvcc_command + ['-Xcompiler=-fno-exceptions'])
+    depfile: 'backend_gpu.d', command: nvcc_command + ['-Xcompiler=-fno-exceptions,-fno-threadsafe-statics'])
 endif
 product_harness_dep = declare_dependency(
   link_with: static_library('harness', harness_sources, product_backend,
