@@ -38,6 +38,12 @@ void gp_partial_merge(gp_formula formula, gp_partial *total, const gp_partial *o
     total->flags |= other->flags;
 }
 
+_Static_assert(GP_DIGIT_COUNT % 4 == 0, "digits are skipped four at a time");
+
+static bool four_are_zero(const int64_t *digits) {
+    return !(digits[0] | digits[1] | digits[2] | digits[3]);
+}
+
 gp_outcome gp_partial_round(gp_formula formula, const gp_partial *partial) {
     if (gp_picks_winner(formula.op)) {
         if (!(partial->flags & GP_HAS_WINNER))
@@ -46,10 +52,10 @@ gp_outcome gp_partial_round(gp_formula formula, const gp_partial *partial) {
     }
     int low = 0;
     int high = GP_DIGIT_COUNT - 1;
-    while (low <= high && !partial->digits[low])
-        low++;
-    while (low <= high && !partial->digits[high])
-        high--;
+    while (low < high && four_are_zero(&partial->digits[low]))
+        low += 4;
+    while (low < high && four_are_zero(&partial->digits[high - 3]))
+        high -= 4;
     return gp_round_digits(formula, partial->digits, low, high, partial->flags);
 }
 

@@ -1,71 +1,111 @@
-#include "accumulator.h"
+/* The way into the CPU reductions: the choice of a variant, and the search for a winner. */
+#include "float_mode.h"
 #include "host.h"
+#include "sums.h"
 
-#include <string.h>
+#include <stdatomic.h>
 
-static uint64_t widen(uint32_t raw, int exponent_bits, int fraction_bits) {
-    const uint32_t top = (1U << exponent_bits) - 1;
-    const uint32_t field = (raw >> fraction_bits) & top;
-    const uint64_t fraction = raw & ((1U << fraction_bits) - 1);
-    const uint64_t sign = (uint64_t)(raw >> (exponent_bits + fraction_bits)) << 63;
-    if (field == top)
-        return sign | (fraction ? GP_NAN_BITS : GP_INFINITY_BITS);
-    const int exponent = (int)(field ? field : 1) - (int)(top / 2) - fraction_bits;
-    return sign | gp_nearest_double(field ? fraction | 1U << fraction_bits : fraction, exponent, 0);
+#ifdef __x86_64__
+#include <cpuid.h>
+
+const gp_variant *const gp_variants[] = {&gp_variant_avx512, &gp_variant_avx2, &gp_variant_portable,
+                                         NULL};
+
+/* Not every compiler's __builtin_cpu_supports knows this one. */
+static bool has_f16c(void) {
+    unsigned eax = 0;
+    unsigned ebx = 0;
+    unsigned ecx = 0;
+    unsigned edx = 0;
+    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
 }
 
-static uint64_t element(gpupool_type type, const void *data, size_t index) {
-    uint64_t raw = 0;
-    memcpy(&raw, (const char *)data + index * gp_type_size(type), gp_type_size(type));
-    switch (type) {
-    case GPUPOOL_F32:
-        return widen((uint32_t)raw, 8, 23);
-    case GPUPOOL_F16:
-        return widen((uint32_t)raw, 5, 10);
-    case GPUPOOL_BF16:
-        return widen((uint32_t)raw, 8, 7);
-    case GPUPOOL_I32:
-        return (uint64_t)(int64_t)(int32_t)raw;
-    default:
-        return raw;
+bool gp_variant_supported(const gp_variant *variant) {
+    if (variant == &gp_variant_portable)
+        return true;
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c())
+        return false;
+    return variant == &gp_variant_avx2 ||
+           (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"));
+}
+#else
+const gp_variant *const gp_variants[] = {&gp_variant_portable, NULL};
+
+bool gp_variant_supported(const gp_variant *variant) {
+    return variant == &gp_variant_portable;
+}
+#endif
+
+/* Threads that race here store the same pointer to constant data. */
+static const gp_variant *best_variant(void) {
+    static _Atomic(const gp_variant *) chosen;
+    const gp_variant *best = atomic_load_explicit(&chosen, memory_order_relaxed);
+    if (!best) {
+        const gp_variant *const *candidate = gp_variants;
+        while (candidate[1] && !gp_variant_supported(*candidate))
+            candidate++;
+        best = *candidate;
+        atomic_store_explicit(&chosen, best, memory_order_relaxed);
     }
+    return best;
 }
 
-static void add(gp_partial *partial, gp_pieces pieces) {
-    for (int i = 0; i < GP_PIECE_COUNT; i++)
-        partial->digits[pieces.first + i] += pieces.amount[i];
+/* Finds the first block that holds the top rank, then the first such part of it, and so on down to
+ * one element. The vector loop therefore carries no indices. */
+static size_t find_winner(const gp_variant *variant, gp_formula formula, const void *x, size_t n) {
+    enum {
+        BLOCK = 4096,
+        PARTS = 8
+    };
+    size_t first = 0;
+    int64_t top = INT64_MIN;
+    for (size_t start = 0; start < n; start += BLOCK) {
+        const size_t count = n - start < BLOCK ? n - start : BLOCK;
+        const int64_t rank = variant->top_rank(formula, gp_address(formula.type, x, start), count);
+        if (rank > top) {
+            top = rank;
+            first = start;
+        }
+    }
+    for (size_t part = BLOCK / PARTS; part; part /= PARTS) {
+        while (first + part < n &&
+               variant->top_rank(formula, gp_address(formula.type, x, first), part) != top)
+            first += part;
+    }
+    return first;
+}
+
+static uint64_t winner_bits(gpupool_type type, const void *x, size_t index) {
+    if (type == GPUPOOL_I32)
+        return (uint64_t)(int64_t)((const int32_t *)x)[index];
+    if (type == GPUPOOL_I64)
+        return ((const uint64_t *)x)[index];
+    return gp_bits_of(gp_element(type, x, index));
+}
+
+void gp_variant_reduce(const gp_variant *variant, gp_formula formula, const void *x, const void *y,
+                       size_t n, gp_partial *partial) {
+    memset(partial, 0, sizeof *partial);
+    if (!n)
+        return;
+    gp_float_mode saved;
+    gp_float_mode_enter(&saved);
+    if (gp_picks_winner(formula.op)) {
+        partial->winner_index = find_winner(variant, formula, x, n);
+        partial->winner_bits = winner_bits(formula.type, x, partial->winner_index);
+        partial->flags = GP_HAS_WINNER;
+    } else {
+        const gp_span span = {formula.op, formula.type, x, formula.op == GPUPOOL_DOT ? y : x, n};
+        gp_add_span(variant, formula.mode, span, partial);
+    }
+    gp_float_mode_leave(&saved);
 }
 
 void gp_host_reduce(gp_formula formula, const void *x, const void *y, size_t n,
                     gp_partial *partial) {
-    static const gp_partial nothing;
-    *partial = nothing;
-    for (size_t i = 0; i < n; i++) {
-        uint64_t left = element(formula.type, x, i);
-        if (gp_picks_winner(formula.op)) {
-            if (!i || gp_beats(formula, left, i, partial->winner_bits, partial->winner_index)) {
-                partial->winner_bits = left;
-                partial->winner_index = i;
-                partial->flags = GP_HAS_WINNER;
-            }
-        } else if (gp_is_integer_type(formula.type)) {
-            add(partial, gp_split_integer((int64_t)left, 0));
-        } else if (formula.op == GPUPOOL_SUM || formula.op == GPUPOOL_ASUM) {
-            left &= formula.op == GPUPOOL_ASUM ? ~GP_SIGN_BIT : UINT64_MAX;
-            partial->flags |= gp_term_flag(left);
-            add(partial, gp_split_double(left, 0));
-        } else {
-            const uint64_t right = formula.op == GPUPOOL_DOT ? element(formula.type, y, i) : left;
-            gp_pieces low;
-            gp_pieces high;
-            partial->flags |= gp_product_flag(left, right);
-            gp_split_product(left, right, &low, &high);
-            add(partial, low);
-            add(partial, high);
-        }
-        if (i % (1U << 28) == (1U << 28) - 1)
-            gp_partial_merge(formula, partial, &nothing, 0);
-    }
+    gp_variant_reduce(best_variant(), formula, x, y, n, partial);
 }
 
 gp_outcome gp_host_reduce_rounded(gp_formula formula, const void *x, const void *y, size_t n) {

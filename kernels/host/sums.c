@@ -1,0 +1,247 @@
+/* An exact sum goes block by block, and each block takes the quickest way that its range allows:
+ * 1. one pass through fixed-point windows, under the scale that suited the block before;
+ * 2. the same under a new scale;
+ * 3. several passes, each peeling the leading 102 bits off the terms;
+ * 4. term by term in integer arithmetic, which copes with anything. */
+#include "sums.h"
+
+#include <limits.h>
+#include <stdalign.h>
+
+enum {
+    NO_SCALE = INT_MIN,
+    SAMPLE_TERMS = 128, /* enough for a first guess at the scale */
+    PEELED_TERMS = 512,
+    WIDEST_PEELED_RANGE = 800, /* beyond it, the passes cost more than going term by term */
+    FAST_TERMS = 16384,
+    LEAST_ALIGNED_TERMS = 1024,
+    /* Below it, the rounding error of a product of doubles may underflow. */
+    LEAST_SPLIT_EXPONENT = GP_LEAST_EXPONENT + 105
+};
+
+/* Squares that underflowed are far too small to count in a block's sum above this. */
+static const double LEAST_SAFE_SQUARES = 0x1p-900;
+
+typedef struct summation {
+    const gp_variant *variant;
+    gp_partial *partial;
+    int scale;
+} summation;
+
+/* Removes up to `most` elements from the front of `span`, and returns them. */
+static gp_span take(gp_span *span, size_t most) {
+    gp_span front = *span;
+    front.n = span->n < most ? span->n : most;
+    span->x = gp_address(span->type, span->x, front.n);
+    span->y = gp_address(span->type, span->y, front.n);
+    span->n -= front.n;
+    return front;
+}
+
+static int clamp(int value, int least, int greatest) {
+    if (value < least)
+        return least;
+    return value > greatest ? greatest : value;
+}
+
+/* ---- Into the digits ---- */
+
+GP_FOLDED void add_pieces(gp_partial *partial, gp_pieces pieces) {
+    for (int piece = 0; piece < GP_PIECE_COUNT; piece++)
+        partial->digits[pieces.first + piece] += pieces.amount[piece];
+}
+
+/* The digits of an infinity or a NaN do no harm, since its flag overrules them. */
+GP_FOLDED void add_double(gp_partial *partial, double term) {
+    partial->flags |= gp_term_flag(gp_bits_of(term));
+    add_pieces(partial, gp_split_double(gp_bits_of(term), 0));
+}
+
+GP_FOLDED void add_product(gp_partial *partial, double x, double y) {
+    gp_pieces low;
+    gp_pieces high;
+    partial->flags |= gp_product_flag(gp_bits_of(x), gp_bits_of(y));
+    gp_split_product(gp_bits_of(x), gp_bits_of(y), &low, &high);
+    add_pieces(partial, low);
+    add_pieces(partial, high);
+}
+
+static void add_windows(gp_partial *partial, gp_window_sums sums, int scale) {
+    add_pieces(partial, gp_split_integer(sums.upper, scale - GP_WINDOW_BITS));
+    add_pieces(partial, gp_split_integer(sums.lower, scale - 2 * GP_WINDOW_BITS));
+}
+
+static void add_one_by_one(gp_partial *partial, const gp_span *span) {
+    const gp_span copy = *span;
+    for (size_t index = 0; index < copy.n; index++) {
+        const double x = gp_element(copy.type, copy.x, index);
+        if (copy.op == GPUPOOL_SUM)
+            add_double(partial, x);
+        else if (copy.op == GPUPOOL_ASUM)
+            add_double(partial, __builtin_fabs(x));
+        else if (copy.type == GPUPOOL_F64)
+            add_product(partial, x, gp_element(copy.type, copy.y, index));
+        else
+            add_double(partial, x * gp_element(copy.type, copy.y, index));
+    }
+}
+
+/* ---- Scales ---- */
+
+/* How far below the scale a term's exponent may lie with its last bit still in the windows. For
+ * a product of doubles, the same distance keeps its rounding error in the second pair. */
+static int reach_of(const gp_span *span) {
+    static const int precisions[] = {
+        [GPUPOOL_F64] = 53, [GPUPOOL_F32] = 24, [GPUPOOL_F16] = 11, [GPUPOOL_BF16] = 8};
+    const bool doubled =
+        span->type != GPUPOOL_F64 && (span->op == GPUPOOL_DOT || span->op == GPUPOOL_NORM);
+    return 2 * GP_WINDOW_BITS + 1 - precisions[span->type] * (doubled ? 2 : 1);
+}
+
+static bool fits(const gp_span *span, gp_range range, int scale) {
+    return scale != NO_SCALE && range.greatest < scale && range.least >= scale - reach_of(span);
+}
+
+static bool is_all_zero(gp_range range) {
+    return range.least > range.greatest;
+}
+
+/* Later blocks bring very small terms more often than very large ones, so most of the slack is
+ * left below. */
+static int scale_for(const gp_span *span, gp_range range) {
+    if (is_all_zero(range))
+        return 0;
+    const int slack = reach_of(span) - (range.greatest + 1 - range.least);
+    const int least = GP_LEAST_SCALE + (gp_has_errors(span->op, span->type) ? GP_ERROR_SHIFT : 0);
+    const int scale = clamp(range.greatest + 1 + slack / 4, least, GP_GREATEST_SCALE);
+    return fits(span, range, scale) ? scale : NO_SCALE;
+}
+
+/* ---- Exact sums ---- */
+
+static bool can_peel(const gp_span *block, gp_range range) {
+    if (gp_has_errors(block->op, block->type) && range.least < LEAST_SPLIT_EXPONENT)
+        return false;
+    return range.greatest < GP_GREATEST_SCALE &&
+           range.greatest - range.least <= WIDEST_PEELED_RANGE;
+}
+
+/* Each pass lowers the scale by two windows or more, and the least scale leaves nothing. */
+static void peel_away(const summation *sum, double *terms, size_t n, gp_range range) {
+    while (!is_all_zero(range)) {
+        const int scale = clamp(range.greatest + 1, GP_LEAST_SCALE, GP_GREATEST_SCALE);
+        const gp_tally tally = sum->variant->peel(terms, n, scale);
+        add_windows(sum->partial, tally.terms, scale);
+        range = tally.range;
+    }
+}
+
+static void add_by_peeling(const summation *sum, gp_span block, gp_range range) {
+    alignas(64) double terms[2 * PEELED_TERMS];
+    while (block.n) {
+        const gp_span part = take(&block, PEELED_TERMS);
+        sum->variant->expand(&part, terms);
+        peel_away(sum, terms, gp_has_errors(part.op, part.type) ? 2 * part.n : part.n, range);
+    }
+}
+
+static void add_block(summation *sum, const gp_span *block) {
+    gp_tally tally = {0};
+    if (sum->scale != NO_SCALE)
+        tally = sum->variant->tally(block, sum->scale);
+    if (!fits(block, tally.range, sum->scale))
+        tally.range = sum->variant->survey(block);
+
+    if (!fits(block, tally.range, sum->scale)) {
+        sum->scale = scale_for(block, tally.range);
+        if (sum->scale == NO_SCALE) {
+            if (can_peel(block, tally.range))
+                add_by_peeling(sum, *block, tally.range);
+            else
+                add_one_by_one(sum->partial, block);
+            return;
+        }
+        tally = sum->variant->tally(block, sum->scale);
+    }
+    add_windows(sum->partial, tally.terms, sum->scale);
+    if (gp_has_errors(block->op, block->type))
+        add_windows(sum->partial, tally.errors, sum->scale - GP_ERROR_SHIFT);
+}
+
+/* Nothing that follows a NaN can change the result. */
+static bool is_settled(const gp_partial *partial) {
+    return partial->flags & GP_SAW_NAN;
+}
+
+static void add_exactly(summation *sum, gp_span span) {
+    if (gp_has_errors(span.op, span.type) && !sum->variant->has_fma) {
+        add_one_by_one(sum->partial, &span);
+        return;
+    }
+    if (sum->scale == NO_SCALE && span.n > SAMPLE_TERMS) {
+        gp_span sample = span;
+        sample.n = SAMPLE_TERMS;
+        sum->scale = scale_for(&sample, sum->variant->survey(&sample));
+    }
+    /* An f16 has 40 bits of range, so a block of them adds up in a double with no rounding. */
+    const bool never_rounds =
+        span.type == GPUPOOL_F16 && (span.op == GPUPOOL_SUM || span.op == GPUPOOL_ASUM);
+    while (span.n && !is_settled(sum->partial)) {
+        const gp_span block = take(&span, GP_WINDOW_TERMS);
+        if (never_rounds)
+            add_double(sum->partial, sum->variant->add(&block));
+        else
+            add_block(sum, &block);
+    }
+}
+
+/* ---- Fast and integer sums ---- */
+
+/* A block that may have overflowed, or whose squares may have underflowed, is done again. */
+static void add_quickly(summation *sum, gp_span span) {
+    const bool can_underflow = span.op == GPUPOOL_NORM && span.type == GPUPOOL_F64;
+    while (span.n && !is_settled(sum->partial)) {
+        const gp_span block = take(&span, FAST_TERMS);
+        const double total = sum->variant->add(&block);
+        if (gp_term_flag(gp_bits_of(total)) || (can_underflow && total < LEAST_SAFE_SQUARES))
+            add_exactly(sum, block);
+        else
+            add_double(sum->partial, total);
+    }
+}
+
+static void add_integers(const summation *sum, gp_span span) {
+    const gp_window_sums sums = sum->variant->add_integers(span.type, span.x, span.n);
+    add_pieces(sum->partial, gp_split_integer(sums.upper, 32));
+    add_pieces(sum->partial, gp_split_integer(sums.lower, 0));
+}
+
+/* Loads that straddle cache lines would halve the speed of a loop over cached data. */
+static void add_floats(summation *sum, gpupool_mode mode, gp_span span) {
+    const size_t lane_mask = sum->variant->lanes - 1;
+    if (span.n >= LEAST_ALIGNED_TERMS) {
+        const gp_span head = take(&span, -(uintptr_t)span.x / gp_type_size(span.type) & lane_mask);
+        add_one_by_one(sum->partial, &head);
+    }
+    const gp_span body = take(&span, span.n & ~lane_mask);
+    if (mode == GPUPOOL_FAST)
+        add_quickly(sum, body);
+    else
+        add_exactly(sum, body);
+    add_one_by_one(sum->partial, &span);
+}
+
+void gp_add_span(const gp_variant *variant, gpupool_mode mode, gp_span span, gp_partial *partial) {
+    static const gp_partial nothing;
+    summation sum = {variant, partial, NO_SCALE};
+    while (span.n && !is_settled(partial)) {
+        const gp_span stretch = take(&span, GP_INTEGER_TERMS);
+        if (gp_is_integer_type(span.type))
+            add_integers(&sum, stretch);
+        else
+            add_floats(&sum, mode, stretch);
+        /* A merge moves the carries up, which keeps the digits small at any length. */
+        if (span.n)
+            gp_partial_merge((gp_formula){span.op, span.type, mode}, partial, &nothing, 0);
+    }
+}

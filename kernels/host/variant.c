@@ -1,0 +1,112 @@
+/* One variant: each loop, specialised for every type and operation. The build compiles this file
+ * once for each instruction set, and names the result with GP_VARIANT and GP_VARIANT_NAME. */
+#include "float_loops.h"
+#include "integer_loops.h"
+
+typedef enum loop {
+    ADD,
+    SURVEY,
+    TALLY,
+    EXPAND
+} loop;
+
+/* The inputs and outputs of all four loops, so that one chain of switches serves them. */
+typedef struct call {
+    loop loop;
+    int scale;
+    double *terms;
+    double sum;
+    gp_tally tally;
+} call;
+
+GP_FOLDED void run_loop(call *request, const gp_span *span, gpupool_type type, gpupool_op op) {
+    const gp_span fixed = {op, type, span->x, span->y, span->n};
+    switch (request->loop) {
+    case ADD:
+        request->sum = add_loop(fixed);
+        break;
+    case SURVEY:
+        request->tally.range = survey_loop(fixed);
+        break;
+    case TALLY:
+        request->tally = tally_loop(fixed, request->scale);
+        break;
+    case EXPAND:
+        expand_loop(fixed, request->terms);
+        break;
+    }
+}
+
+GP_FOLDED void fix_operation(call *request, const gp_span *span, gpupool_type type) {
+    if (span->op == GPUPOOL_SUM)
+        run_loop(request, span, type, GPUPOOL_SUM);
+    else if (span->op == GPUPOOL_ASUM)
+        run_loop(request, span, type, GPUPOOL_ASUM);
+    else if (span->op == GPUPOOL_DOT)
+        run_loop(request, span, type, GPUPOOL_DOT);
+    else
+        run_loop(request, span, type, GPUPOOL_NORM);
+}
+
+GP_FOLDED call run(call request, const gp_span *span) {
+    if (span->type == GPUPOOL_F64)
+        fix_operation(&request, span, GPUPOOL_F64);
+    else if (span->type == GPUPOOL_F32)
+        fix_operation(&request, span, GPUPOOL_F32);
+    else if (span->type == GPUPOOL_F16)
+        fix_operation(&request, span, GPUPOOL_F16);
+    else
+        fix_operation(&request, span, GPUPOOL_BF16);
+    return request;
+}
+
+static double add(const gp_span *span) {
+    return run((call){.loop = ADD}, span).sum;
+}
+
+static gp_range survey(const gp_span *span) {
+    return run((call){.loop = SURVEY}, span).tally.range;
+}
+
+static gp_tally tally(const gp_span *span, int scale) {
+    return run((call){.loop = TALLY, .scale = scale}, span).tally;
+}
+
+static void expand(const gp_span *span, double *terms) {
+    run((call){.loop = EXPAND, .terms = terms}, span);
+}
+
+static gp_window_sums add_integers(gpupool_type type, const void *x, size_t n) {
+    return type == GPUPOOL_I32 ? add_i32_loop(x, n) : add_i64_loop(x, n);
+}
+
+static int64_t top_rank(gp_formula formula, const void *x, size_t n) {
+    const int32_t flip = gp_picks_least(formula.op) ? -1 : 0;
+    switch (formula.type) {
+    case GPUPOOL_F64:
+        return top_wide_rank(GPUPOOL_F64, x, n, flip);
+    case GPUPOOL_I64:
+        return top_wide_rank(GPUPOOL_I64, x, n, flip);
+    case GPUPOOL_F32:
+        return top_narrow_rank(GPUPOOL_F32, x, n, flip);
+    case GPUPOOL_F16:
+        return top_narrow_rank(GPUPOOL_F16, x, n, flip);
+    case GPUPOOL_BF16:
+        return top_narrow_rank(GPUPOOL_BF16, x, n, flip);
+    default:
+        return top_narrow_rank(GPUPOOL_I32, x, n, flip);
+    }
+}
+
+const gp_variant GP_VARIANT = {
+    .name = GP_VARIANT_NAME,
+    .lanes = LANES,
+    .has_fma = HAS_FMA,
+    .add = add,
+    .survey = survey,
+    .tally = tally,
+    .expand = expand,
+    .peel = peel_loop,
+    .add_integers = add_integers,
+    .top_rank = top_rank,
+};

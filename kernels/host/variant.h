@@ -1,0 +1,91 @@
+/* The inner loops of the CPU kernels, compiled once for each instruction set. */
+#ifndef GP_HOST_VARIANT_H
+#define GP_HOST_VARIANT_H
+
+#include "element.h"
+
+/* A window is a fixed-point field of GP_WINDOW_BITS bits. A pair of windows under the scale S
+ * takes terms below 2^S, in units of 2^(S - 51) and 2^(S - 102). The rounding errors of products
+ * of doubles go to a second pair, whose scale is GP_ERROR_SHIFT lower. */
+enum {
+    GP_WINDOW_BITS = 51,
+    GP_ERROR_SHIFT = 53,
+    GP_GREATEST_SCALE = 1021,
+    GP_LEAST_SCALE = GP_LEAST_EXPONENT + 2 * GP_WINDOW_BITS,
+    GP_WINDOW_TERMS = 2048, /* as many as a window's int64_t sum can take */
+    GP_INTEGER_TERMS = 1 << 20
+};
+
+/* Elements of a floating type. `y` is `x` unless the operation is a dot. A term is an element, its
+ * magnitude or a product, as the operation says. */
+typedef struct gp_span {
+    gpupool_op op;
+    gpupool_type type;
+    const void *x;
+    const void *y;
+    size_t n;
+} gp_span;
+
+/* Each term, rounded to a double, is below 2^(greatest + 1), and is zero or at least 2^least.
+ * Infinity and NaN have the exponent 1024; a subnormal or underflowed term has -1023. */
+typedef struct gp_range {
+    int greatest;
+    int least;
+} gp_range;
+
+typedef struct gp_window_sums {
+    int64_t upper;
+    int64_t lower;
+} gp_window_sums;
+
+typedef struct gp_tally {
+    gp_window_sums terms;
+    gp_window_sums errors;
+    gp_range range;
+} gp_tally;
+
+/* Loops over doubles take a multiple of `lanes` elements, in the default floating-point mode. */
+typedef struct gp_variant {
+    const char *name;
+    size_t lanes;
+    bool has_fma; /* without it, `tally` and `expand` cannot do products of doubles */
+
+    /* The sum of the terms, rounding as it goes. */
+    double (*add)(const gp_span *span);
+    gp_range (*survey)(const gp_span *span);
+    /* Sums the terms in windows. The sums are exact if the range turns out to fit the scale. To
+     * save time, the range counts a zero product of doubles as an underflowed one. */
+    gp_tally (*tally)(const gp_span *span, int scale);
+    /* Stores the n terms, and after them the n rounding errors of products of doubles. */
+    void (*expand)(const gp_span *span, double *terms);
+    /* Moves what a pair of windows can hold out of the terms. The range is of what is left. */
+    gp_tally (*peel)(double *terms, size_t n, int scale);
+
+    /* The sum is upper * 2^32 + lower. It takes up to GP_INTEGER_TERMS elements. */
+    gp_window_sums (*add_integers)(gpupool_type type, const void *x, size_t n);
+    /* The highest rank among n elements, at least one. Ranks are ordered as gp_winner_rank's. */
+    int64_t (*top_rank)(gp_formula formula, const void *x, size_t n);
+} gp_variant;
+
+extern const gp_variant gp_variant_portable;
+#ifdef __x86_64__
+extern const gp_variant gp_variant_avx2;
+extern const gp_variant gp_variant_avx512;
+#endif
+
+/* Whether a term needs two doubles. */
+GP_FOLDED bool gp_has_errors(gpupool_op op, gpupool_type type) {
+    return type == GPUPOOL_F64 && (op == GPUPOOL_DOT || op == GPUPOOL_NORM);
+}
+
+/* The variants of this build, fastest first, then null. */
+extern const gp_variant *const gp_variants[];
+
+/* Whether this CPU can run it. */
+bool gp_variant_supported(const gp_variant *variant);
+
+/* gp_host_reduce with a given variant. */
+void gp_variant_reduce(const gp_variant *variant, gp_formula formula, const void *x, const void *y,
+                       size_t n, gp_partial *partial);
+
+#endif
