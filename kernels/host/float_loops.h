@@ -37,7 +37,6 @@ GP_FOLDED factors load_factors(gp_span span, size_t index) {
 
 /* The address may lie beyond the array, so it is not formed as a pointer into it. */
 GP_FOLDED void prefetch_beyond(const void *address) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch((const void *)((uintptr_t)address + PREFETCH_BYTES));
 }
 

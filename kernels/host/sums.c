@@ -102,8 +102,9 @@ static bool fits(const gp_span *span, gp_range range, int scale) {
     return scale != NO_SCALE && range.greatest < scale && range.least >= scale - reach_of(span);
 }
 
+/* Zero times infinity shows in `greatest` alone. */
 static bool is_all_zero(gp_range range) {
-    return range.least > range.greatest;
+    return range.greatest < 0 && range.least > range.greatest;
 }
 
 /* Later blocks bring very small terms more often than very large ones, so most of the slack is
