@@ -1,0 +1,64 @@
+# Each example runs as it would for a user, on whatever the machine has, and on four stand-in GPUs.
+examples = meson.project_source_root() / 'docs' / 'examples'
+examples_include = include_directories('../../docs/examples')
+
+example_builds = {
+  'sum': {},
+  'event_loop': {},
+  'conjugate_gradient': {},
+}
+standin_builds = example_builds + {
+  'conjugate_gradient': {'sources': 'standin/step_kernel.c', 'c_args': '-DWITH_KERNEL'},
+  'cholesky': {'sources': 'standin/linear_algebra.c', 'c_args': '-DTILE=32'},
+}
+
+if have_cuda
+  step_kernel = custom_target(input: examples / 'conjugate_gradient_kernel.cu',
+    output: 'conjugate_gradient_kernel.o', depfile: 'conjugate_gradient_kernel.d',
+    command: nvcc_command)
+  example_builds += {
+    'conjugate_gradient': {
+      'sources': step_kernel, 'c_args': '-DWITH_KERNEL', 'dependencies': cudart_dep},
+  }
+  cublas = cc.find_library('cublas', dirs: cuda_library_dirs, required: false)
+  cusolver = cc.find_library('cusolver', dirs: cuda_library_dirs, required: false)
+  if cublas.found() and cusolver.found()
+    example_builds += {'cholesky': {'dependencies': [cuda_headers_dep, cublas, cusolver]}}
+  endif
+endif
+
+foreach name, build : example_builds
+  test('example-' + name,
+    executable(name, examples / name + '.c', build.get('sources', []),
+      c_args: build.get('c_args', []),
+      dependencies: [gpupool_dep, math_dep, build.get('dependencies', [])]),
+    suite: 'examples', timeout: 300)
+endforeach
+if 'cholesky' not in example_builds
+  test('example-cholesky', find_program('sh'), suite: 'examples',
+    args: ['-c', 'echo "skipped: this example needs cuBLAS and cuSOLVER"; exit 77'])
+endif
+
+foreach name, build : standin_builds
+  test('example-' + name + '-standin4',
+    executable(name + '-standin', examples / name + '.c', build.get('sources', []),
+      c_args: build.get('c_args', []),
+      include_directories: [examples_include, include_directories('standin')],
+      dependencies: [gpupool_standin_dep, math_dep]),
+    env: {'STANDIN_DEVICES': '4'}, suite: 'examples', timeout: 300)
+endforeach
+
+# The first interpreter that has NumPy, if any has.
+example_python = find_program('python3')
+system_python = find_program('/usr/bin/python3', required: false)
+if (system_python.found()
+    and run_command(example_python, '-c', 'import numpy', check: false).returncode() != 0)
+  example_python = system_python
+endif
+library_path = environment()
+library_path.prepend('LD_LIBRARY_PATH', meson.project_build_root() / 'src' / 'library')
+foreach part : ['numpy', 'torch']
+  test('example-' + part, example_python, args: [examples / 'reduce_in_place.py', part],
+    env: library_path, depends: gpupool_libraries.get_shared_lib(),
+    suite: ['examples', 'plain'], timeout: 300)
+endforeach
