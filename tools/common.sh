@@ -103,8 +103,13 @@ need_build_tools() {
     fi
 }
 
+# In the order in which kernels/cuda/meson.build looks.
 find_nvcc() {
-    command -v nvcc || command -v /usr/local/cuda/bin/nvcc || true
+    local toolkit=${CUDA_HOME:-${CUDA_PATH-}} candidate
+    for candidate in "${toolkit:+$toolkit/bin/}nvcc" nvcc {/usr/local,/opt}/cuda/bin/nvcc; do
+        command -v "$candidate" && return
+    done
+    return 0
 }
 
 # The compute capabilities of this machine's cards, as "80,90". Without a card one will do, and
