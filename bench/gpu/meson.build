@@ -1,0 +1,21 @@
+bench_sources += files(
+  'arrays.c', 'library.c', 'reference.c', 'rig.c', 'slices.c', 'team.c', 'waits.c')
+
+# The tables of gpu.h: for the tests' stand-in, for a build without CUDA, and the real ones.
+bench_standin_sources += files('runtime.c', '../../tests/experiments/standin_kernels.c')
+if not have_cuda
+  bench_product_sources += files('none.c')
+  subdir_done()
+endif
+
+bench_product_sources += files('cublas.c', 'runtime.c')
+foreach name : ['kernels', 'cub']
+  bench_product_sources += custom_target('poolbench_' + name,
+    input: name + '.cu',
+    output: name + '.o',
+    depfile: name + '.d',
+    command: nvcc_command + ['-I' + meson.project_source_root() / 'bench',
+      '-Xfatbin=-compress-all'])
+endforeach
+# CUB needs the C++ runtime, which the library does not.
+bench_product_dependencies += [cudart_dep, cc.find_library('stdc++')]

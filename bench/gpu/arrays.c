@@ -1,0 +1,170 @@
+#include "gpu/arrays.h"
+
+#include <inttypes.h>
+
+/* Fewer elements than this are not worth waking the helpers for. */
+enum {
+    PARALLEL_ELEMENTS = 1 << 16
+};
+
+typedef struct host_job {
+    pattern source;
+    void *array;
+    operands of;
+    reference *parts;
+    atomic_bool differs;
+} host_job;
+
+/* Returns the number of parts that it was done in. */
+static int run_on_host(rig *self, team_task *task, host_job *job) {
+    if (job->of.n < PARALLEL_ELEMENTS) {
+        task(job, 0, 1);
+        return 1;
+    }
+    team_run(self->helpers, task, job);
+    return self->helper_count;
+}
+
+static void fill_share(void *context, int member, int member_count) {
+    const host_job *const job = context;
+    const pattern source = job->source;
+    const size_t end = team_share(job->of.n, member + 1, member_count);
+    for (size_t index = team_share(job->of.n, member, member_count); index < end; index++) {
+        element_store(source.type, job->array, index, pattern_bits(source, index));
+    }
+}
+
+static void clear_share(void *context, int member, int member_count) {
+    const host_job *const job = context;
+    const size_t begin = team_share(job->of.n, member, member_count);
+    memset((char *)job->array + begin, 0, team_share(job->of.n, member + 1, member_count) - begin);
+}
+
+static void compare_share(void *context, int member, int member_count) {
+    host_job *const job = context;
+    const pattern source = job->source;
+    const size_t end = team_share(job->of.n, member + 1, member_count);
+    uint64_t difference = 0;
+    for (size_t index = team_share(job->of.n, member, member_count); index < end; index++) {
+        difference |= element_load(source.type, job->of.x, index) ^ pattern_bits(source, index);
+    }
+    if (difference) {
+        atomic_store(&job->differs, true);
+    }
+}
+
+static void refer_share(void *context, int member, int member_count) {
+    const host_job *const job = context;
+    const operands of = job->of;
+    const size_t end = team_share(of.n, member + 1, member_count);
+    reference total = {0};
+    for (size_t index = team_share(of.n, member, member_count); index < end; index++) {
+        reference_add(&total, &of, index);
+    }
+    job->parts[member] = total;
+}
+
+static bool finish(rig *self, int worker, int launch_error) {
+    return rig_cuda(self, launch_error) && rig_cuda(self, gpu_runtime.spin(&self->queues[worker]));
+}
+
+bool array_fill(rig *self, int place, pattern source, void *array, size_t bytes) {
+    const size_t n = bytes / element_bytes(source.type);
+    if (rig_is_device(self, place)) {
+        return rig_use(self, place) &&
+               finish(self, place, gpu_kernels.fill(source, array, n, self->queues[place].stream));
+    }
+    run_on_host(self, fill_share, &(host_job){.source = source, .array = array, .of.n = n});
+    return true;
+}
+
+bool array_clear(rig *self, int place, void *array, size_t bytes) {
+    if (rig_is_device(self, place)) {
+        void *const stream = self->queues[place].stream;
+        return rig_use(self, place) &&
+               finish(self, place, gpu_runtime.clear_async(array, bytes, stream));
+    }
+    run_on_host(self, clear_share, &(host_job){.array = array, .of.n = bytes});
+    return true;
+}
+
+bool array_verify(rig *self, int place, pattern source, const void *array, size_t bytes) {
+    const size_t n = bytes / element_bytes(source.type);
+    uint64_t *const differs = &self->parts->position;
+    *differs = 0;
+    if (rig_is_device(self, place)) {
+        void *const stream = self->queues[place].stream;
+        if (!rig_use(self, place) ||
+            !finish(self, place, gpu_kernels.compare(source, array, n, differs, stream))) {
+            return false;
+        }
+    } else {
+        host_job job = {.source = source, .of = {.x = array, .n = n}};
+        run_on_host(self, compare_share, &job);
+        *differs = atomic_load(&job.differs);
+    }
+    return !*differs ||
+           rig_fail(self, "wrong result: a copy of %zu bytes differs from its source", bytes);
+}
+
+bool array_refer(rig *self, int place, const operands *of, reference *total) {
+    int part_count = GPU_REFERENCE_PARTS;
+    if (!rig_is_device(self, place)) {
+        part_count = run_on_host(self, refer_share, &(host_job){.of = *of, .parts = self->parts});
+    } else if (!rig_use(self, place) ||
+               !finish(self, place,
+                       gpu_kernels.refer(of, self->parts, self->queues[place].stream))) {
+        return false;
+    }
+    for (int part = 0; part < part_count; part++) {
+        reference_merge(total, of->op, &self->parts[part]);
+    }
+    return true;
+}
+
+bool array_answer(rig *self, int place, const operands *of, answer *right) {
+    reference total = {0};
+    const bool referred = array_refer(self, place, of, &total);
+    *right = reference_round(&total, of->op, of->type);
+    return referred;
+}
+
+bool expect_exact(rig *self, const answer *right, const gpupool_result *result) {
+    return answer_matches(right, result) ||
+           rig_fail(self,
+                    "wrong result: the pool's %s of %s is %a (index %" PRIu64
+                    "), and should be %a (index %" PRIu64 ")",
+                    op_name(right->op), type_name(right->type), result->value, result->index,
+                    right->value, right->index);
+}
+
+bool expect_near(rig *self, const answer *right, double value, const char *who) {
+    return answer_is_near(right, value) ||
+           rig_fail(self, "wrong result: the %s of %s by %s is %.17g, and should be near %.17g",
+                    op_name(right->op), type_name(right->type), who, value, right->value);
+}
+
+double cub_value(gpupool_op op, gpupool_type type, const cub_result *result) {
+    if (element_is_integer(type)) {
+        return (double)result->value.integer;
+    }
+    const double value = type == GPUPOOL_F64 ? result->value.f64 : result->value.narrow;
+    return op == GPUPOOL_NORM ? sqrt(value) : value;
+}
+
+gpupool_reduction reduction_of(const operands *of, gpupool_route route) {
+    return *GPUPOOL_REDUCTION(.op = of->op, .type = of->type, .x = of->x,
+                              .y = of->op == GPUPOOL_DOT ? of->y : NULL, .n = of->n,
+                              .route = route);
+}
+
+const char *op_name(gpupool_op op) {
+    static const char *const names[] = {"sum", "asum", "dot",    "norm",
+                                        "min", "max",  "argmin", "argmax"};
+    return names[op];
+}
+
+const char *type_name(gpupool_type type) {
+    static const char *const names[] = {"f64", "f32", "f16", "bf16", "i32", "i64"};
+    return names[type];
+}

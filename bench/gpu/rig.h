@@ -1,0 +1,74 @@
+/* A pool, with what it takes to feed it and to check it from outside: buffers, a stream of
+ * poolbench's own on each GPU, and threads for work on host arrays. */
+#ifndef POOLBENCH_RIG_H
+#define POOLBENCH_RIG_H
+
+#include "core/bench.h"
+#include "gpu/gpu.h"
+#include "gpu/team.h"
+
+#include <stdatomic.h>
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+
+/* A `place` is the index of the worker whose memory it is, or one of these. */
+enum {
+    PLACE_PINNED = -1,
+    PLACE_PAGEABLE = -2
+};
+
+typedef struct rig_buffer rig_buffer;
+
+/* Functions that return false or null have failed the rig. */
+typedef struct rig {
+    bench_run *run;
+    gpupool *pool;
+    int gpus; /* GPU workers */
+    int host_workers;
+    int *devices;      /* by GPU worker */
+    gpu_queue *queues; /* the same */
+
+    /* If set, a failure is only kept in `error`, and the run goes on. */
+    bool tolerant;
+    atomic_bool failed;
+    char error[320];
+
+    team *helpers;
+    int helper_count;
+    reference *parts; /* pinned: GPU_REFERENCE_PARTS of them */
+    rig_buffer *pageable;
+} rig;
+
+/* Call rig_close whatever this returns. */
+bool rig_open(rig *self, bench_run *run, const gpupool_config *config);
+
+/* Frees all that was allocated through the rig, after the jobs that use it. */
+bool rig_close(rig *self);
+
+/* Any thread may call these four. They return false for a failure, and keep the first message. */
+bool rig_fail(rig *self, const char *format, ...) PRINTF_LIKE(2);
+bool rig_check(rig *self, gpupool_status status);
+bool rig_cuda(rig *self, int error);
+/* Makes a GPU worker's device current on the calling thread. */
+bool rig_use(rig *self, int worker);
+
+/* Waits for a job, and releases it. A null job is fine. Any thread may call it. */
+bool rig_finish(rig *self, gpupool_job **job);
+
+/* Waits for the pool's jobs even if `submitted` is false, which it then returns. */
+bool rig_drain(rig *self, bool submitted);
+
+void *rig_allocate(rig *self, int place, size_t bytes);
+
+/* How much can be allocated at a place without crowding the machine. Workers on one card share
+ * its room, and pinned and pageable memory share theirs. */
+size_t rig_room(rig *self, int place);
+
+bool rig_is_device(const rig *self, int place);
+
+/* The sum of all workers' counters. */
+gpupool_counters rig_counters(gpupool *pool);
+
+#endif

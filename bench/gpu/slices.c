@@ -1,0 +1,111 @@
+#include "gpu/slices.h"
+
+enum {
+    TEACHING_CALLS = 12,
+    TRIAL_ELEMENTS = 1 << 22,
+    MOST_CALLS = 100,
+    LINE_ELEMENTS = 16
+};
+
+slices slices_cut(rig *owner, gpupool_op op, const double *on_host, size_t length, size_t n,
+                  size_t most) {
+    const size_t span = op == GPUPOOL_DOT ? 2 * n : n;
+    const size_t count = length / span < most ? length / span : most;
+    const size_t aligned = length / count / LINE_ELEMENTS * LINE_ELEMENTS;
+    return (slices){
+        .rig = owner,
+        .op = op,
+        .n = n,
+        .count = count,
+        .stride = aligned < span ? span : aligned,
+        .on_host = on_host,
+        .answers = run_allocate(owner->run, count, sizeof(answer)),
+        .known = run_allocate(owner->run, count, sizeof(bool)),
+    };
+}
+
+operands slice_operands(const slices *cut, const double *data, size_t slice) {
+    const double *const x = data + slice % cut->count * cut->stride;
+    return (operands){.op = cut->op, .type = GPUPOOL_F64, .x = x, .y = x + cut->n, .n = cut->n};
+}
+
+const answer *slice_answer(slices *cut, size_t slice) {
+    const size_t index = slice % cut->count;
+    if (!cut->known[index]) {
+        const operands of = slice_operands(cut, cut->on_host, index);
+        cut->known[index] = array_answer(cut->rig, PLACE_PAGEABLE, &of, &cut->answers[index]);
+    }
+    return cut->known[index] ? &cut->answers[index] : NULL;
+}
+
+static bool prepare_calls(bench_run *run, void *context) {
+    (void)run;
+    slice_calls *const way = context;
+    way->first = way->cut->next;
+    way->cut->next += way->calls;
+    memset(way->results, 0, way->calls * sizeof *way->results);
+    return true;
+}
+
+static bool make_calls(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    const slice_calls *const way = context;
+    rig *const owner = way->cut->rig;
+    const uint64_t launches = way->queued ? rig_counters(owner->pool).launches : 0;
+    const double begin = wall_seconds();
+    gpupool_status status = GPUPOOL_OK;
+    for (size_t call = 0; call < way->calls && status == GPUPOOL_OK; call++) {
+        const operands of = slice_operands(way->cut, way->data, way->first + call);
+        const gpupool_reduction reduction = reduction_of(&of, way->route);
+        gpupool_result *const result = &way->results[call];
+        status = way->queued ? gpupool_submit_reduce(owner->pool, &reduction, NULL, result, NULL)
+                             : gpupool_reduce(owner->pool, &reduction, result);
+    }
+    const bool accepted = rig_check(owner, status);
+    const bool done = way->queued ? rig_drain(owner, accepted) : accepted;
+    figures->seconds = (wall_seconds() - begin) / (double)way->calls;
+    if (way->queued) {
+        figures->extra[0] =
+            (double)(rig_counters(owner->pool).launches - launches) / (double)way->calls;
+    }
+    return done;
+}
+
+static bool check_calls(bench_run *run, void *context) {
+    (void)run;
+    const slice_calls *const way = context;
+    for (size_t call = 0; call < way->calls; call++) {
+        const answer *const right = slice_answer(way->cut, way->first + call);
+        if (!right || !expect_exact(way->cut->rig, right, &way->results[call])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+variant slice_variant(const char *name, slice_calls *way) {
+    way->results = run_allocate(way->cut->rig->run, way->calls, sizeof *way->results);
+    return (variant){.name = name,
+                     .prepare = prepare_calls,
+                     .work = make_calls,
+                     .check = check_calls,
+                     .context = way};
+}
+
+bool slices_teach(slices *cut, const double *data) {
+    gpupool_result results[TEACHING_CALLS];
+    slice_calls way = {.cut = cut, .data = data, .calls = TEACHING_CALLS, .results = results};
+    trial figures = {0};
+    return prepare_calls(NULL, &way) && make_calls(NULL, &way, &figures) && check_calls(NULL, &way);
+}
+
+size_t slices_calls_per_trial(const slices *cut) {
+    const size_t most = run_get_settings(cut->rig->run)->quick ? 2 : MOST_CALLS;
+    const size_t calls = (TRIAL_ELEMENTS + cut->n - 1) / cut->n;
+    return calls < most ? calls : most;
+}
+
+const char *route_name(gpupool_route route) {
+    static const char *const names[] = {"auto", "caller", "host", "gpu"};
+    return names[route];
+}

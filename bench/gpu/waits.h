@@ -1,0 +1,27 @@
+/* The waits that the pool's own is compared with, for one kernel at a time. */
+#ifndef POOLBENCH_WAITS_H
+#define POOLBENCH_WAITS_H
+
+#include "gpu/rig.h"
+
+typedef enum wait_style {
+    WAIT_POOL,    /* gpupool_launch */
+    WAIT_SPIN,    /* launch, then cudaStreamSynchronize */
+    WAIT_SLEEP,   /* launch, then a blocking event */
+    WAIT_HANDOFF, /* the same on another thread, through a bare condition variable */
+    WAIT_THREAD   /* launch and spin on a thread that is started for the call */
+} wait_style;
+
+typedef struct waited_calls {
+    rig *rig;
+    wait_style style;
+    uint64_t kernel_ns; /* 0 for an empty kernel */
+    int calls;
+    uint64_t *elapsed_ns; /* pinned, for the kernel's own account of its time */
+} waited_calls;
+
+/* Runs on worker 0. Its time is that of the median call, its CPU time the mean of a call, and its
+ * first extra the share of a core that the process used. */
+variant waited_variant(const char *name, waited_calls *calls);
+
+#endif

@@ -1,0 +1,182 @@
+/* Uploads in pieces: the rows of a tile, and many small buffers. Each trial takes other pieces, so
+ * that none is in a cache and none can pass for the last trial's. */
+#include "peers/peers.h"
+
+enum {
+    TILES_ACROSS = 4,
+    SMALL_BYTES = 4096,
+    SMALL_SPACING = 2 * SMALL_BYTES,
+    SCATTER = 1237 /* odd, so that it permutes a power of two of slots */
+};
+
+typedef struct pieces {
+    peers *shared;
+    const char *host;
+    char *device;
+    char *returned; /* host memory into which the device's bytes come back to be checked */
+    size_t count;   /* the tile's rows and columns, or the number of small copies */
+    size_t turn;
+} pieces;
+
+static bool next_turn(bench_run *run, void *context) {
+    (void)run;
+    ((pieces *)context)->turn++;
+    return true;
+}
+
+static bool fetch(const pieces *work, size_t bytes) {
+    return rig_cuda(&work->shared->rig, gpu_runtime.copy(work->returned, work->device, bytes));
+}
+
+static bool check_piece(const pieces *work, size_t offset, const void *source, size_t bytes) {
+    return memcmp(work->returned + offset, source, bytes) == 0 ||
+           rig_fail(&work->shared->rig, "wrong result: the piece at byte %zu differs", offset);
+}
+
+static gpupool_transfer current_tile(const pieces *work) {
+    const size_t row_bytes = work->count * sizeof(double);
+    const size_t pitch = TILES_ACROSS * row_bytes;
+    const size_t down = work->turn / TILES_ACROSS % TILES_ACROSS;
+    const size_t across = work->turn % TILES_ACROSS;
+    return *GPUPOOL_TRANSFER(.to = work->device,
+                             .from = work->host + down * work->count * pitch + across * row_bytes,
+                             .bytes = row_bytes, .rows = work->count, .to_pitch = row_bytes,
+                             .from_pitch = pitch);
+}
+
+static bool tile_in_pool(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    (void)figures;
+    rig *const owner = &((pieces *)context)->shared->rig;
+    const gpupool_transfer tile = current_tile(context);
+    return rig_check(owner, gpupool_copy(owner->pool, &tile));
+}
+
+static bool tile_with_cuda(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    (void)figures;
+    rig *const owner = &((pieces *)context)->shared->rig;
+    const gpupool_transfer tile = current_tile(context);
+    return rig_cuda(owner, gpu_runtime.copy_tile_async(&tile, owner->queues[0].stream)) &&
+           rig_cuda(owner, gpu_runtime.spin(&owner->queues[0]));
+}
+
+static bool check_tile(bench_run *run, void *context) {
+    (void)run;
+    const gpupool_transfer tile = current_tile(context);
+    bool right = fetch(context, tile.rows * tile.bytes);
+    for (size_t row = 0; row < tile.rows && right; row++) {
+        const char *const source = (const char *)tile.from + row * tile.from_pitch;
+        right = check_piece(context, row * tile.bytes, source, tile.bytes);
+    }
+    return right;
+}
+
+static bool open_pieces(peers *self, int host_place, pieces *work) {
+    char *const pinned = peers_buffer(self, PLACE_PINNED);
+    *work = (pieces){.shared = self,
+                     .host = peers_doubles(self, host_place, self->transfer),
+                     .device = peers_buffer(self, 0),
+                     .returned = pinned ? pinned + self->transfer : NULL};
+    return work->host && work->device && work->returned;
+}
+
+static void compare_tiles(peers *self, const char *name, int host_place, double target) {
+    pieces work;
+    variant sides[] = {
+        {name, next_turn, tile_in_pool, check_tile, &work},
+        {"cudaMemcpy2DAsync", next_turn, tile_with_cuda, check_tile, &work},
+    };
+    if (open_pieces(self, host_place, &work)) {
+        const size_t tile_room = self->transfer / TILES_ACROSS / TILES_ACROSS / sizeof(double);
+        for (work.count = 2048; work.count * work.count > tile_room;) {
+            work.count /= 2;
+        }
+        if (measure_rounds(self->run, sides, 2, 3 * run_get_settings(self->run)->repeats)) {
+            const size_t bytes = work.count * work.count * sizeof(double);
+            peers_compare(self, &(comparison){.name = name,
+                                              .peer_name = sides[1].name,
+                                              .target = target,
+                                              .ours = sides[0].seconds,
+                                              .peer = sides[1].seconds,
+                                              .bytes = (double)bytes});
+        }
+    }
+    peers_settle(self, name);
+}
+
+void rows_copy_tile(peers *self) {
+    compare_tiles(self, "pinned", PLACE_PINNED, 0.95);
+    compare_tiles(self, "pageable", PLACE_PAGEABLE, 3);
+}
+
+static const char *small_source(const pieces *work, size_t index) {
+    const size_t slots = work->shared->transfer / SMALL_BYTES;
+    return work->host + (work->turn * (work->count + 1) + index) * SCATTER % slots * SMALL_BYTES;
+}
+
+static bool small_in_pool(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    const pieces *const work = context;
+    rig *const owner = &work->shared->rig;
+    const uint64_t launches = rig_counters(owner->pool).launches;
+    const double begin = wall_seconds();
+    gpupool_status status = GPUPOOL_OK;
+    for (size_t index = 0; index < work->count && status == GPUPOOL_OK; index++) {
+        const gpupool_transfer *const transfer =
+            GPUPOOL_TRANSFER(.to = work->device + index * SMALL_SPACING,
+                             .from = small_source(work, index), .bytes = SMALL_BYTES);
+        status = gpupool_submit_copy(owner->pool, transfer, NULL, NULL);
+    }
+    const bool done = rig_drain(owner, rig_check(owner, status));
+    figures->seconds = wall_seconds() - begin;
+    figures->extra[0] =
+        (double)(rig_counters(owner->pool).launches - launches) / (double)work->count;
+    return done;
+}
+
+static bool small_with_cuda(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    (void)figures;
+    const pieces *const work = context;
+    rig *const owner = &work->shared->rig;
+    int error = 0;
+    for (size_t index = 0; index < work->count && !error; index++) {
+        error =
+            gpu_runtime.copy_async(work->device + index * SMALL_SPACING, small_source(work, index),
+                                   SMALL_BYTES, owner->queues[0].stream);
+    }
+    return rig_cuda(owner, error) && rig_cuda(owner, gpu_runtime.spin(&owner->queues[0]));
+}
+
+static bool check_small(bench_run *run, void *context) {
+    (void)run;
+    const pieces *const work = context;
+    bool right = fetch(work, work->count * SMALL_SPACING);
+    for (size_t index = 0; index < work->count && right; index++) {
+        right = check_piece(work, index * SMALL_SPACING, small_source(work, index), SMALL_BYTES);
+    }
+    return right;
+}
+
+void rows_copy_small(peers *self) {
+    pieces work;
+    variant sides[] = {
+        {"small copies", next_turn, small_in_pool, check_small, &work},
+        {"cudaMemcpyAsync", next_turn, small_with_cuda, check_small, &work},
+    };
+    if (!open_pieces(self, PLACE_PINNED, &work)) {
+        return;
+    }
+    work.count = self->quick ? 16 : 4096;
+    if (measure_rounds(self->run, sides, 2, 3 * run_get_settings(self->run)->repeats)) {
+        const comparison compared = {.name = "up",
+                                     .peer_name = sides[1].name,
+                                     .target = 5,
+                                     .ours = sides[0].seconds,
+                                     .peer = sides[1].seconds,
+                                     .note = peers_launches(self, &sides[0])};
+        row_number(peers_compare(self, &compared), "launches_per_job",
+                   series_median(&sides[0].extra[0]));
+    }
+}

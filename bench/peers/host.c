@@ -1,0 +1,195 @@
+/* Reductions on the CPU, against OpenBLAS and against a plain sum. */
+#include "gpu/library.h"
+#include "peers/peers.h"
+
+enum {
+    DOT_ELEMENTS = 10000,
+    SUM_LANES = 32
+};
+
+typedef double dot_function(int n, const double *x, int x_step, const double *y, int y_step);
+
+typedef struct host_work {
+    rig *rig;
+    operands of;
+    answer right;
+    gpupool_mode mode;
+    gpupool_route route;
+    int calls;
+    dot_function *blas_dot;
+    team *threads;
+    double *sums; /* by thread */
+} host_work;
+
+/* Checking each result costs both sides the same few nanoseconds. */
+static bool reduce_in_pool(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    const host_work *const work = context;
+    gpupool_reduction reduction = reduction_of(&work->of, work->route);
+    reduction.mode = work->mode;
+    const double begin = wall_seconds();
+    bool right = true;
+    for (int call = 0; call < work->calls && right; call++) {
+        gpupool_result result;
+        right = rig_check(work->rig, gpupool_reduce(work->rig->pool, &reduction, &result)) &&
+                (work->mode == GPUPOOL_EXACT
+                     ? expect_exact(work->rig, &work->right, &result)
+                     : expect_near(work->rig, &work->right, result.value, "the pool"));
+    }
+    figures->seconds = (wall_seconds() - begin) / work->calls;
+    return right;
+}
+
+static bool dot_with_blas(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    const host_work *const work = context;
+    const double begin = wall_seconds();
+    bool right = true;
+    for (int call = 0; call < work->calls && right; call++) {
+        const double value = work->blas_dot(DOT_ELEMENTS, work->of.x, 1, work->of.y, 1);
+        right = expect_near(work->rig, &work->right, value, "OpenBLAS");
+    }
+    figures->seconds = (wall_seconds() - begin) / work->calls;
+    return right;
+}
+
+static dot_function *load_openblas(void) {
+    static const char *const files[] = {"libopenblas.so.0", "libopenblas.so", NULL};
+    dot_function *dot = NULL;
+    void (*set_threads)(int count) = NULL;
+    const library_symbol symbols[] = {
+        {"cblas_ddot", &dot}, {"openblas_set_num_threads", &set_threads}, {NULL, NULL}};
+    if (!library_load("POOLBENCH_OPENBLAS", files, symbols)) {
+        return NULL;
+    }
+    set_threads(1);
+    return dot;
+}
+
+void rows_host_dot(peers *self) {
+    const size_t bytes = sizeof(double) * 2 * DOT_ELEMENTS;
+    char *const room = rig_allocate(&self->rig, PLACE_PAGEABLE, bytes + 64);
+    if (!room) {
+        return;
+    }
+    /* On a cache line, where OpenBLAS is at its best. */
+    double *const x = (void *)(room + -(uintptr_t)room % 64);
+    host_work exact = {
+        .rig = &self->rig,
+        .of = {.op = GPUPOOL_DOT, .x = x, .y = x + DOT_ELEMENTS, .n = DOT_ELEMENTS},
+        .calls = self->quick ? 5 : 2000,
+        .blas_dot = load_openblas(),
+    };
+    if (!array_fill(&self->rig, PLACE_PAGEABLE, PEERS_DOUBLES, x, bytes) ||
+        !array_answer(&self->rig, PLACE_PAGEABLE, &exact.of, &exact.right)) {
+        return;
+    }
+    host_work fast = exact;
+    fast.mode = GPUPOOL_FAST;
+    variant sides[] = {
+        {.name = "fast", .work = reduce_in_pool, .context = &fast},
+        {.name = "exact", .work = reduce_in_pool, .context = &exact},
+        {.name = "OpenBLAS", .work = dot_with_blas, .context = &exact},
+    };
+    const int rounds = 3 * run_get_settings(self->run)->repeats;
+    if (!measure_rounds(self->run, sides, exact.blas_dot ? 3 : 2, rounds)) {
+        return;
+    }
+    const char *const absent = "no OpenBLAS: its library was not found; POOLBENCH_OPENBLAS can "
+                               "name it";
+    for (int ours = 0; ours < 2; ours++) {
+        peers_compare(self, &(comparison){.name = sides[ours].name,
+                                          .peer_name = sides[2].name,
+                                          .target = ours == 0 ? 0.8 : 0.25,
+                                          .ours = sides[ours].seconds,
+                                          .peer = sides[2].seconds,
+                                          .note = exact.blas_dot ? NULL : absent});
+    }
+}
+
+/* Independent lanes let the compiler use vectors without reordering any addition. */
+static inline __attribute__((always_inline)) double sum_in_lanes(const double *x, size_t n) {
+    double lanes[SUM_LANES] = {0};
+    size_t index = 0;
+    for (; index + SUM_LANES <= n; index += SUM_LANES) {
+#pragma GCC unroll 32
+        for (size_t lane = 0; lane < SUM_LANES; lane++) {
+            lanes[lane] += x[index + lane];
+        }
+    }
+    double sum = 0;
+    for (; index < n; index++) {
+        sum += x[index];
+    }
+    for (size_t lane = 0; lane < SUM_LANES; lane++) {
+        sum += lanes[lane];
+    }
+    return sum;
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx512f"))) static double sum_avx512(const double *x, size_t n) {
+    return sum_in_lanes(x, n);
+}
+
+__attribute__((target("avx2"))) static double sum_avx2(const double *x, size_t n) {
+    return sum_in_lanes(x, n);
+}
+#endif
+
+static double plain_sum(const double *x, size_t n) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f")) {
+        return sum_avx512(x, n);
+    }
+    if (__builtin_cpu_supports("avx2")) {
+        return sum_avx2(x, n);
+    }
+#endif
+    return sum_in_lanes(x, n);
+}
+
+static void sum_share(void *context, int member, int member_count) {
+    const host_work *const work = context;
+    const size_t begin = team_share(work->of.n, member, member_count);
+    const size_t end = team_share(work->of.n, member + 1, member_count);
+    work->sums[member] = plain_sum((const double *)work->of.x + begin, end - begin);
+}
+
+static bool sum_on_threads(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    (void)figures;
+    const host_work *const work = context;
+    team_run(work->threads, sum_share, context);
+    const double sum = plain_sum(work->sums, (size_t)work->rig->host_workers);
+    return expect_near(work->rig, &work->right, sum, "plain threads");
+}
+
+void rows_host_sum(peers *self) {
+    const int threads = self->rig.host_workers;
+    host_work work = {
+        .rig = &self->rig,
+        .of = {.x = peers_doubles(self, PLACE_PAGEABLE, self->transfer),
+               .n = self->transfer / sizeof(double)},
+        .route = GPUPOOL_ROUTE_HOST,
+        .calls = 1,
+        .threads = team_start(threads),
+        .sums = run_allocate(self->run, (size_t)threads, sizeof(double)),
+    };
+    variant sides[] = {
+        {.name = "exact", .work = reduce_in_pool, .context = &work},
+        {.name = "a plain sum", .work = sum_on_threads, .context = &work},
+    };
+    if ((work.threads || rig_fail(&self->rig, "cannot start %d threads", threads)) && work.of.x &&
+        array_answer(&self->rig, PLACE_PAGEABLE, &work.of, &work.right) &&
+        measure_rounds(self->run, sides, 2, 3 * run_get_settings(self->run)->repeats)) {
+        peers_compare(self, &(comparison){.name = sides[0].name,
+                                          .peer_name = sides[1].name,
+                                          .target = 0.7,
+                                          .ours = sides[0].seconds,
+                                          .peer = sides[1].seconds,
+                                          .bytes = (double)self->transfer,
+                                          .note = run_format(self->run, "%d threads", threads)});
+    }
+    team_stop(work.threads);
+}

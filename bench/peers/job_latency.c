@@ -1,0 +1,277 @@
+/* What one job costs in time and in CPU: alone, in a chain, and behind others. */
+#include "gpu/waits.h"
+#include "peers/peers.h"
+
+#include <time.h>
+
+enum {
+    TINY_ELEMENTS = 256,
+    BACKLOG = 8
+};
+
+typedef struct tiny_sums {
+    peers *shared;
+    operands of;
+    answer right;
+    int calls;
+} tiny_sums;
+
+static bool open_tiny_sums(peers *self, size_t filled_bytes, int calls, tiny_sums *sums) {
+    *sums = (tiny_sums){.shared = self,
+                        .of = {.x = peers_doubles(self, 0, filled_bytes), .n = TINY_ELEMENTS},
+                        .calls = calls};
+    return sums->of.x && array_answer(&self->rig, 0, &sums->of, &sums->right);
+}
+
+static bool time_tiny_sum(const tiny_sums *sums, gpupool_priority priority, series *latencies) {
+    rig *const owner = &sums->shared->rig;
+    const gpupool_reduction reduction = reduction_of(&sums->of, GPUPOOL_ROUTE_AUTO);
+    gpupool_result result = {0};
+    gpupool_job *job = NULL;
+    const double begin = wall_seconds();
+    const gpupool_status status =
+        priority == GPUPOOL_NORMAL
+            ? gpupool_reduce(owner->pool, &reduction, &result)
+            : gpupool_submit_reduce(owner->pool, &reduction, GPUPOOL_OPTIONS(.priority = priority),
+                                    &result, &job);
+    const bool done = rig_check(owner, status) && rig_finish(owner, &job);
+    series_add(owner->run, latencies, wall_seconds() - begin);
+    return done && expect_exact(owner, &sums->right, &result);
+}
+
+static bool sum_alone(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    const tiny_sums *const sums = context;
+    series latencies = {0};
+    bool done = true;
+    for (int call = 0; call < sums->calls && done; call++) {
+        done = time_tiny_sum(sums, GPUPOOL_NORMAL, &latencies);
+    }
+    figures->seconds = series_median(&latencies);
+    return done;
+}
+
+void rows_job_lone(peers *self) {
+    const int calls = self->quick ? 3 : 400;
+    waited_calls launch = {&self->rig, WAIT_POOL, 0, calls, self->outputs};
+    waited_calls handoff = {&self->rig, WAIT_HANDOFF, 0, calls, self->outputs};
+    waited_calls spin = {&self->rig, WAIT_SPIN, 0, calls, self->outputs};
+    tiny_sums sums;
+    variant sides[] = {
+        waited_variant("launch", &launch),
+        {.name = "reduce", .work = sum_alone, .context = &sums},
+        waited_variant("bare hand-off", &handoff),
+        waited_variant("spinning wait", &spin),
+    };
+    if (!open_tiny_sums(self, TINY_ELEMENTS * sizeof(double), calls, &sums) ||
+        !measure(self->run, sides, COUNT_OF(sides))) {
+        return;
+    }
+    const double spinning = series_median(&sides[3].seconds);
+    for (int ours = 0; ours < 2; ours++) {
+        const comparison compared = {
+            .name = sides[ours].name,
+            .peer_name = sides[2].name,
+            .target = 0.8,
+            .ours = sides[ours].seconds,
+            .peer = sides[2].seconds,
+            .note = run_format(self->run, "a spinning wait takes %s",
+                               run_quantity(self->run, spinning, UNIT_SECONDS)),
+        };
+        row_number(peers_compare(self, &compared), "peer_spinning", spinning);
+    }
+}
+
+void rows_wait_cpu(peers *self) {
+    const uint64_t kernel_ns = self->quick ? 1000000 : 20000000;
+    const int calls = self->quick ? 2 : 10;
+    waited_calls ours = {&self->rig, WAIT_POOL, kernel_ns, calls, self->outputs};
+    waited_calls peer = {&self->rig, WAIT_SPIN, kernel_ns, calls, self->outputs};
+    variant sides[] = {waited_variant("sleeping wait", &ours),
+                       waited_variant("cudaStreamSynchronize", &peer)};
+    if (measure_rounds(self->run, sides, 2, peers_few_rounds(self))) {
+        const char *const note = run_format(self->run, "%.1f%% of a core against %.0f%%",
+                                            100 * series_median(&sides[0].extra[0]),
+                                            100 * series_median(&sides[1].extra[0]));
+        peers_compare(self, &(comparison){.name = "CPU time a job",
+                                          .peer_name = sides[1].name,
+                                          .target = 30,
+                                          .ours = sides[0].cpu_seconds,
+                                          .peer = sides[1].cpu_seconds,
+                                          .note = note});
+    }
+}
+
+typedef struct chain_link {
+    uint64_t *counter;
+    uint64_t position;
+} chain_link;
+
+typedef struct chain {
+    rig *rig;
+    chain_link *links;
+    size_t length;
+} chain;
+
+static int launch_link(const gpupool_context *context, void *argument) {
+    const chain_link *const link = argument;
+    return gpu_kernels.step(link->counter, link->position, context->stream);
+}
+
+static bool reset_chain(bench_run *run, void *context) {
+    (void)run;
+    const chain *const work = context;
+    return array_clear(work->rig, 0, work->links->counter, sizeof(uint64_t));
+}
+
+static bool chain_in_pool(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    const chain *const work = context;
+    gpupool *const pool = work->rig->pool;
+    const uint64_t launches = rig_counters(pool).launches;
+    const double begin = wall_seconds();
+    gpupool_job *last = NULL;
+    gpupool_status status = GPUPOOL_OK;
+    for (size_t index = 0; index < work->length && status == GPUPOOL_OK; index++) {
+        gpupool_job *const previous = last;
+        status = gpupool_submit_launch(
+            pool, GPUPOOL_CALL(.function = launch_link, .argument = &work->links[index]),
+            GPUPOOL_OPTIONS(.after = &previous, .after_count = 1), &last);
+        gpupool_job_release(previous);
+    }
+    const bool done = rig_check(work->rig, status) && rig_finish(work->rig, &last);
+    figures->seconds = wall_seconds() - begin;
+    figures->extra[0] = (double)(rig_counters(pool).launches - launches) / (double)work->length;
+    return done;
+}
+
+static bool chain_in_stream(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    (void)figures;
+    const chain *const work = context;
+    const gpu_queue *const queue = &work->rig->queues[0];
+    int error = 0;
+    for (size_t index = 0; index < work->length && !error; index++) {
+        error = gpu_kernels.step(work->links->counter, index, queue->stream);
+    }
+    return rig_cuda(work->rig, error) && rig_cuda(work->rig, gpu_runtime.spin(queue));
+}
+
+static bool check_chain(bench_run *run, void *context) {
+    (void)run;
+    const chain *const work = context;
+    uint64_t reached = 0;
+    return rig_cuda(work->rig, gpu_runtime.copy(&reached, work->links->counter, sizeof reached)) &&
+           (reached == work->length ||
+            rig_fail(work->rig, "wrong result: launch %zu ran out of turn", (size_t)reached));
+}
+
+void rows_job_chain(peers *self) {
+    chain work = {.rig = &self->rig, .length = self->quick ? 20 : 1000};
+    work.links = run_allocate(self->run, work.length, sizeof *work.links);
+    for (size_t index = 0; index < work.length; index++) {
+        work.links[index] = (chain_link){.counter = self->scratch, .position = index};
+    }
+    variant sides[] = {
+        {"chain", reset_chain, chain_in_pool, check_chain, &work},
+        {"one stream", reset_chain, chain_in_stream, check_chain, &work},
+    };
+    if (measure_rounds(self->run, sides, 2, 3 * run_get_settings(self->run)->repeats)) {
+        const comparison compared = {.name = run_format(self->run, "%zu launches", work.length),
+                                     .peer_name = sides[1].name,
+                                     .target = 0.4,
+                                     .ours = sides[0].seconds,
+                                     .peer = sides[1].seconds,
+                                     .note = peers_launches(self, &sides[0])};
+        row_number(peers_compare(self, &compared), "launches_per_job",
+                   series_median(&sides[0].extra[0]));
+    }
+}
+
+typedef struct backlog {
+    tiny_sums urgent;
+    operands of;
+    answer right;
+    gpupool_job *jobs[BACKLOG];
+    gpupool_result results[BACKLOG];
+} backlog;
+
+static bool retire(backlog *load, int slot) {
+    rig *const owner = &load->urgent.shared->rig;
+    return !load->jobs[slot] || (rig_finish(owner, &load->jobs[slot]) &&
+                                 expect_exact(owner, &load->right, &load->results[slot]));
+}
+
+static bool top_up(backlog *load) {
+    rig *const owner = &load->urgent.shared->rig;
+    const gpupool_reduction reduction = reduction_of(&load->of, GPUPOOL_ROUTE_AUTO);
+    bool full = true;
+    for (int slot = 0; slot < BACKLOG && full; slot++) {
+        if (!load->jobs[slot] || gpupool_job_test(load->jobs[slot])) {
+            full = retire(load, slot) &&
+                   rig_check(owner, gpupool_submit_reduce(owner->pool, &reduction, NULL,
+                                                          &load->results[slot], &load->jobs[slot]));
+        }
+    }
+    return full;
+}
+
+static bool urgent_behind_backlog(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    backlog *const load = context;
+    series latencies = {0};
+    bool done = true;
+    for (int call = 0; call < load->urgent.calls && done; call++) {
+        done = top_up(load);
+        /* Random pauses make the jobs arrive at every phase of a long kernel. */
+        nanosleep(&(struct timespec){.tv_nsec = (long)(scramble((uint64_t)call) % 1000000)}, NULL);
+        done = done && time_tiny_sum(&load->urgent, GPUPOOL_URGENT, &latencies);
+    }
+    for (int slot = 0; slot < BACKLOG; slot++) {
+        done = retire(load, slot) && done;
+    }
+    figures->seconds = series_quantile(&latencies, 0.99);
+    figures->extra[0] = series_median(&latencies);
+    return done;
+}
+
+/* The mean of a queued run, which leaves the wait out of the time that is to be beaten. */
+static bool one_long_reduction(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    backlog *const load = context;
+    rig *const owner = &load->urgent.shared->rig;
+    const gpupool_reduction reduction = reduction_of(&load->of, GPUPOOL_ROUTE_AUTO);
+    const double begin = wall_seconds();
+    bool done = true;
+    for (int slot = 0; slot < BACKLOG && done; slot++) {
+        done = rig_check(owner, gpupool_submit_reduce(owner->pool, &reduction, NULL,
+                                                      &load->results[slot], &load->jobs[slot]));
+    }
+    for (int slot = 0; slot < BACKLOG; slot++) {
+        done = retire(load, slot) && done;
+    }
+    figures->seconds = (wall_seconds() - begin) / BACKLOG;
+    return done;
+}
+
+void rows_job_urgent(peers *self) {
+    backlog load = {.of = {.x = peers_buffer(self, 0), .n = self->large / sizeof(double)}};
+    variant sides[] = {
+        {.name = "urgent jobs", .work = urgent_behind_backlog, .context = &load},
+        {.name = "one reduction", .work = one_long_reduction, .context = &load},
+    };
+    if (open_tiny_sums(self, self->large, self->quick ? 4 : 400, &load.urgent) &&
+        array_answer(&self->rig, 0, &load.of, &load.right) &&
+        measure_rounds(self->run, sides, 2, peers_few_rounds(self))) {
+        const char *const note =
+            run_format(self->run, "median %s, behind sums of %s",
+                       run_quantity(self->run, series_median(&sides[0].extra[0]), UNIT_SECONDS),
+                       run_quantity(self->run, (double)self->large, UNIT_BYTES));
+        peers_compare(self, &(comparison){.name = "p99",
+                                          .peer_name = sides[1].name,
+                                          .target = 3,
+                                          .ours = sides[0].seconds,
+                                          .peer = sides[1].seconds,
+                                          .note = note});
+    }
+}

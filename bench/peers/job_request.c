@@ -1,0 +1,178 @@
+/* A server's threads, each with its own small pipeline: allocate, upload, launch, download, free.
+ */
+#include "peers/peers.h"
+
+enum {
+    CLIENTS = 8
+};
+
+typedef struct server {
+    rig *rig;
+    team *clients;
+    int requests; /* per client and trial */
+    size_t words; /* of one request */
+    uint32_t *inputs;
+    uint32_t *outputs;
+    gpu_queue queues[CLIENTS];
+} server;
+
+typedef struct request {
+    const server *server;
+    int client;
+    uint32_t *input;
+    uint32_t *output;
+    void *on_device;
+} request;
+
+typedef struct side {
+    const server *server;
+    bool (*serve)(request *work);
+} side;
+
+static int launch_increment(const gpupool_context *context, void *argument) {
+    const request *const work = argument;
+    return gpu_kernels.increment(work->on_device, work->server->words, context->stream);
+}
+
+static bool serve_in_pool(request *work) {
+    rig *const owner = work->server->rig;
+    gpupool *const pool = owner->pool;
+    const size_t bytes = work->server->words * sizeof(uint32_t);
+    if (!rig_check(owner,
+                   gpupool_alloc(pool, GPUPOOL_ALLOCATION(.bytes = bytes), &work->on_device))) {
+        return false;
+    }
+    const gpupool_transfer *const up =
+        GPUPOOL_TRANSFER(.to = work->on_device, .from = work->input, .bytes = bytes);
+    const gpupool_call *const call = GPUPOOL_CALL(.function = launch_increment, .argument = work);
+    const gpupool_transfer *const down =
+        GPUPOOL_TRANSFER(.to = work->output, .from = work->on_device, .bytes = bytes);
+    gpupool_job *jobs[3] = {NULL};
+    const gpupool_options *const after_up = GPUPOOL_OPTIONS(.after = &jobs[0], .after_count = 1);
+    const gpupool_options *const after_call = GPUPOOL_OPTIONS(.after = &jobs[1], .after_count = 1);
+    bool served = rig_check(owner, gpupool_submit_copy(pool, up, NULL, &jobs[0])) &&
+                  rig_check(owner, gpupool_submit_launch(pool, call, after_up, &jobs[1])) &&
+                  rig_check(owner, gpupool_submit_copy(pool, down, after_call, &jobs[2]));
+    for (int job = 2; job >= 0; job--) {
+        served = rig_finish(owner, &jobs[job]) && served;
+    }
+    return rig_check(owner, gpupool_free(pool, work->on_device, NULL)) && served;
+}
+
+static bool serve_in_stream(request *work) {
+    rig *const owner = work->server->rig;
+    const gpu_queue *const queue = &work->server->queues[work->client];
+    void *const stream = queue->stream;
+    const size_t words = work->server->words;
+    const size_t bytes = words * sizeof(uint32_t);
+    if (!rig_cuda(owner, gpu_runtime.allocate_async(&work->on_device, bytes, stream))) {
+        return false;
+    }
+    const bool queued =
+        rig_cuda(owner, gpu_runtime.copy_async(work->on_device, work->input, bytes, stream)) &&
+        rig_cuda(owner, gpu_kernels.increment(work->on_device, words, stream)) &&
+        rig_cuda(owner, gpu_runtime.copy_async(work->output, work->on_device, bytes, stream));
+    return rig_cuda(owner, gpu_runtime.free_async(work->on_device, stream)) &&
+           rig_cuda(owner, gpu_runtime.sleep(queue)) && queued;
+}
+
+static bool check_word(const server *shared, const uint32_t *input, const uint32_t *output) {
+    return *output == *input + 1 ||
+           rig_fail(shared->rig, "wrong result: a request came back with the wrong data");
+}
+
+/* Both ends of each request are new and are checked at once; all of the last is checked later. */
+static void run_client(void *context, int member, int member_count) {
+    (void)member_count;
+    const side *const way = context;
+    const server *const shared = way->server;
+    const size_t last = shared->words - 1;
+    request work = {.server = shared,
+                    .client = member,
+                    .input = shared->inputs + (size_t)member * shared->words,
+                    .output = shared->outputs + (size_t)member * shared->words};
+    bool served = rig_use(shared->rig, 0);
+    for (int count = 0; count < shared->requests && served; count++) {
+        work.input[0]++;
+        work.input[last]++;
+        served = way->serve(&work) && check_word(shared, work.input, work.output) &&
+                 check_word(shared, &work.input[last], &work.output[last]);
+    }
+}
+
+static bool clear_outputs(bench_run *run, void *context) {
+    (void)run;
+    const server *const shared = ((side *)context)->server;
+    memset(shared->outputs, 0, CLIENTS * shared->words * sizeof(uint32_t));
+    return true;
+}
+
+static bool run_clients(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    const server *const shared = ((side *)context)->server;
+    const double requests = (double)CLIENTS * shared->requests;
+    const uint64_t launches = rig_counters(shared->rig->pool).launches;
+    const double begin = wall_seconds();
+    team_run(shared->clients, run_client, context);
+    figures->seconds = (wall_seconds() - begin) / requests;
+    figures->extra[0] =
+        (double)(rig_counters(shared->rig->pool).launches - launches) / requests / 3;
+    return !atomic_load(&shared->rig->failed);
+}
+
+static bool check_outputs(bench_run *run, void *context) {
+    (void)run;
+    const server *const shared = ((side *)context)->server;
+    bool right = true;
+    for (size_t word = 0; word < CLIENTS * shared->words && right; word++) {
+        right = check_word(shared, &shared->inputs[word], &shared->outputs[word]);
+    }
+    return right;
+}
+
+static void compare_servers(peers *self, const server *shared) {
+    side ours = {shared, serve_in_pool};
+    side peer = {shared, serve_in_stream};
+    variant sides[] = {
+        {"requests", clear_outputs, run_clients, check_outputs, &ours},
+        {"a stream a thread", clear_outputs, run_clients, check_outputs, &peer},
+    };
+    const bool allocates = gpu_runtime.keep_freed_memory(true) == 0;
+    if (measure(self->run, sides, allocates ? 2 : 1)) {
+        const comparison compared = {
+            .name = "8 threads",
+            .peer_name = sides[1].name,
+            .target = 1,
+            .ours = sides[0].seconds,
+            .peer = sides[1].seconds,
+            .note = allocates ? peers_launches(self, &sides[0]) : "the card has no cudaMallocAsync",
+        };
+        row_number(peers_compare(self, &compared), "launches_per_job",
+                   series_median(&sides[0].extra[0]));
+    }
+    gpu_runtime.keep_freed_memory(false);
+}
+
+void rows_job_request(peers *self) {
+    const size_t bytes = self->quick ? 4 * KIB : 256 * KIB;
+    server shared = {.rig = &self->rig,
+                     .clients = team_start(CLIENTS),
+                     .requests = self->quick ? 3 : 200,
+                     .words = bytes / sizeof(uint32_t),
+                     .inputs = rig_allocate(&self->rig, PLACE_PINNED, CLIENTS * bytes),
+                     .outputs = rig_allocate(&self->rig, PLACE_PINNED, CLIENTS * bytes)};
+    bool ready =
+        (shared.clients || rig_fail(&self->rig, "cannot start %d threads", CLIENTS)) &&
+        shared.inputs && shared.outputs &&
+        array_fill(&self->rig, PLACE_PINNED, PEERS_DOUBLES, shared.inputs, CLIENTS * bytes);
+    for (int client = 0; client < CLIENTS && ready; client++) {
+        ready = rig_cuda(&self->rig, gpu_runtime.open_queue(&shared.queues[client]));
+    }
+    if (ready) {
+        compare_servers(self, &shared);
+    }
+    for (int client = 0; client < CLIENTS; client++) {
+        gpu_runtime.close_queue(&shared.queues[client]);
+    }
+    team_stop(shared.clients);
+}

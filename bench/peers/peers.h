@@ -1,0 +1,133 @@
+/* What the rows of `poolbench peers` share: one pool on one GPU, large buffers, and the table. */
+#ifndef POOLBENCH_PEERS_H
+#define POOLBENCH_PEERS_H
+
+#include "gpu/arrays.h"
+
+/* What the process holds, in bytes. */
+typedef struct footprint {
+    double device;
+    double host; /* resident, which includes all that is pinned */
+} footprint;
+
+typedef struct peers {
+    rig rig;
+    bench_run *run;
+    bool quick;
+    bool live;
+    const char *id; /* of the rows being measured */
+
+    size_t large;    /* 4 GiB, unless --quick or a small machine made it less */
+    size_t transfer; /* 1 GiB, likewise */
+    void *buffers[3];
+    void *outputs;       /* pinned: PEERS_OUTPUT_BYTES */
+    void *scratch;       /* on the device: CUB_SCRATCH_BYTES */
+    void *blas;          /* a cuBLAS handle */
+    const char *no_blas; /* why there is none */
+
+    /* Taken around the process's first gpupool_create. */
+    double cuda_start_seconds;
+    double pool_start_seconds;
+    int started_gpus;
+    footprint start_growth;
+
+    result_table *table;
+    int met;
+    int unmeasured;
+    int missed;
+    int failed;
+    const char *misses; /* their names */
+    const char *first_failure;
+} peers;
+
+enum {
+    PEERS_OUTPUT_BYTES = 64 * 1024
+};
+
+/* The doubles that rows put in their buffers. */
+#define PEERS_DOUBLES ((pattern){.type = GPUPOOL_F64, .seed = 1})
+
+/* ---- fixture.c ---- */
+
+bool peers_open(peers *self, bench_run *run, bool start_every_gpu);
+bool peers_close(peers *self);
+
+/* The buffer at place 0 has `large` bytes, and the two on the host twice `transfer`. Each is made
+ * on first use, and holds what the last row left in it. Null after a failure. */
+char *peers_buffer(peers *self, int place);
+
+/* The same, with `bytes` of PEERS_DOUBLES at its start. */
+void *peers_doubles(peers *self, int place, size_t bytes);
+
+/* The cuBLAS handle, on the rig's stream; or null, with the reason in `no_blas`. */
+void *peers_blas(peers *self);
+bool peers_blas_check(peers *self, const char *failure);
+
+/* A second pool like the rig's, for rows that need a new one. */
+gpupool *peers_new_pool(peers *self);
+
+bool peers_footprint(peers *self, footprint *held);
+
+/* ---- rows.c ---- */
+
+typedef struct comparison {
+    const char *name; /* the case */
+    const char *peer_name;
+    double target;
+    series ours;  /* seconds */
+    series peer;  /* empty if the peer is absent */
+    double bytes; /* if not 0, the two sides show as bandwidths */
+    const char *note;
+} comparison;
+
+void peers_add_table(peers *self);
+
+/* These add a row, which the caller may give further fields. */
+result_row *peers_compare(peers *self, const comparison *sides);
+/* A figure with a limit in place of a peer. */
+result_row *peers_bound(peers *self, const char *name, double ours, double limit,
+                        quantity_unit unit, const char *note);
+void peers_skip(peers *self, const char *name, const char *reason);
+
+/* Ends a case. If the rig has failed, that becomes the case's row and the rig is ready again. */
+void peers_settle(peers *self, const char *name);
+
+/* "launches per job" for a note, from a variant's first extra. */
+const char *peers_launches(peers *self, const variant *ours);
+
+/* Fewer rounds than --repeats, for trials that are long and steady. */
+int peers_few_rounds(const peers *self);
+
+void peers_conclude(peers *self);
+
+/* ---- The rows ---- */
+
+void rows_reduce_stream(peers *self);
+void rows_reduce_lone(peers *self);
+void rows_reduce_wide(peers *self);
+void rows_reduce_small(peers *self);
+void rows_reduce_pinned(peers *self);
+void rows_copy_pinned(peers *self);
+void rows_copy_pageable(peers *self);
+void rows_copy_tile(peers *self);
+void rows_copy_small(peers *self);
+void rows_job_lone(peers *self);
+void rows_job_chain(peers *self);
+void rows_job_urgent(peers *self);
+void rows_job_request(peers *self);
+void rows_job_overhead(peers *self);
+void rows_job_scale(peers *self);
+void rows_wait_cpu(peers *self);
+void rows_route_auto(peers *self);
+void rows_host_dot(peers *self);
+void rows_host_sum(peers *self);
+void rows_pool_idle(peers *self);
+void rows_pool_start(peers *self);
+void rows_memory_rest(peers *self);
+void rows_memory_size(peers *self);
+void rows_memory_jobs(peers *self);
+
+/* Runs empty launch jobs on the pool's first host worker, and checks that each ran. */
+bool run_empty_jobs(rig *owner, gpupool *pool, size_t count);
+
+#endif

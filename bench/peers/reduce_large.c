@@ -1,0 +1,242 @@
+/* Reductions that run at the speed of the device's memory, or of its link. */
+#include "peers/peers.h"
+
+enum {
+    QUEUED = 32
+};
+
+typedef struct reductions {
+    peers *shared;
+    operands of;
+    answer right;
+    int count;
+    bool blocking;
+    gpupool_route route;
+    bool peer_overflows;
+    gpupool_result results[QUEUED];
+} reductions;
+
+static bool forget_results(bench_run *run, void *context) {
+    (void)run;
+    reductions *const work = context;
+    memset(work->results, 0xff, sizeof work->results);
+    memset(work->shared->outputs, 0xff, QUEUED * sizeof(cub_result));
+    return true;
+}
+
+static bool reduce_in_pool(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    (void)figures;
+    reductions *const work = context;
+    rig *const owner = &work->shared->rig;
+    const gpupool_reduction reduction = reduction_of(&work->of, work->route);
+    if (work->blocking) {
+        return rig_check(owner, gpupool_reduce(owner->pool, &reduction, work->results));
+    }
+    gpupool_status status = GPUPOOL_OK;
+    for (int job = 0; job < work->count && status == GPUPOOL_OK; job++) {
+        status = gpupool_submit_reduce(owner->pool, &reduction, NULL, &work->results[job], NULL);
+    }
+    return rig_drain(owner, rig_check(owner, status));
+}
+
+static bool check_pool(bench_run *run, void *context) {
+    (void)run;
+    reductions *const work = context;
+    bool right = true;
+    for (int job = 0; job < work->count && right; job++) {
+        right = expect_exact(&work->shared->rig, &work->right, &work->results[job]);
+    }
+    return right;
+}
+
+/* CUB writes straight to pinned memory, which spares it a copy. */
+static bool reduce_with_cub(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    (void)figures;
+    const reductions *const work = context;
+    peers *const shared = work->shared;
+    const gpu_queue *const queue = &shared->rig.queues[0];
+    cub_result *const results = shared->outputs;
+    int error = 0;
+    for (int job = 0; job < work->count && !error; job++) {
+        error = gpu_kernels.cub_reduce(&work->of, shared->scratch, &results[job], queue->stream);
+    }
+    return rig_cuda(&shared->rig, error) && rig_cuda(&shared->rig, gpu_runtime.spin(queue));
+}
+
+static bool reduce_with_blas(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    (void)figures;
+    const reductions *const work = context;
+    peers *const shared = work->shared;
+    const gpu_queue *const queue = &shared->rig.queues[0];
+    cub_result *const results = shared->scratch;
+    const size_t bytes = (size_t)work->count * sizeof *results;
+    const char *failure = NULL;
+    for (int job = 0; job < work->count && !failure; job++) {
+        failure = gpu_blas.dot(shared->blas, &work->of, true, &results[job]);
+    }
+    return peers_blas_check(shared, failure) &&
+           rig_cuda(&shared->rig,
+                    gpu_runtime.copy_async(shared->outputs, results, bytes, queue->stream)) &&
+           rig_cuda(&shared->rig, gpu_runtime.spin(queue));
+}
+
+static bool check_peer_result(const reductions *work, const cub_result *result) {
+    rig *const owner = &work->shared->rig;
+    const gpupool_type type = work->of.type;
+    if (work->of.op == GPUPOOL_DOT) {
+        uint64_t bits = 0;
+        memcpy(&bits, result, element_bytes(type));
+        return work->peer_overflows ||
+               expect_near(owner, &work->right, element_value(type, bits), "cuBLAS");
+    }
+    if (op_gives_index(work->of.op)) {
+        return (uint64_t)result->index == work->right.index ||
+               rig_fail(owner, "wrong result: CUB gives index %lld, and it should be %llu",
+                        (long long)result->index, (unsigned long long)work->right.index);
+    }
+    return expect_near(owner, &work->right, cub_value(work->of.op, type, result), "CUB");
+}
+
+static bool check_peer(bench_run *run, void *context) {
+    (void)run;
+    const reductions *const work = context;
+    const cub_result *const results = work->shared->outputs;
+    bool right = true;
+    for (int job = 0; job < work->count && right; job++) {
+        right = check_peer_result(work, &results[job]);
+    }
+    return right;
+}
+
+static const char *absent_peer(peers *self, gpupool_op op) {
+    if (op == GPUPOOL_DOT) {
+        return peers_blas(self) ? NULL : self->no_blas;
+    }
+    return gpu_kernels.cub_has(op) ? NULL : "this toolkit's CUB has no 64-bit index for it";
+}
+
+/* The device's buffer holds `source`. A dot takes half of it for each operand. */
+static void compare_on_device(peers *self, gpupool_op op, pattern source, bool blocking,
+                              double target) {
+    const char *const name = run_format(self->run, "%s %s", op_name(op), type_name(source.type));
+    const char *const array = peers_buffer(self, 0);
+    const bool dot = op == GPUPOOL_DOT;
+    const size_t n = self->large / element_bytes(source.type) / (dot ? 2 : 1);
+    const int queued = self->quick ? 2 : QUEUED;
+    reductions work = {
+        .shared = self,
+        .of = {.op = op, .type = source.type, .x = array, .y = array + self->large / 2, .n = n},
+        .count = blocking ? 1 : queued,
+        .blocking = blocking,
+        .peer_overflows = dot && source.wide && source.type == GPUPOOL_F32,
+    };
+    variant sides[] = {
+        {name, forget_results, reduce_in_pool, check_pool, &work},
+        {name, forget_results, dot ? reduce_with_blas : reduce_with_cub, check_peer, &work},
+    };
+    const char *const absent = absent_peer(self, op);
+    const char *const remark = work.peer_overflows ? "the peer's result overflows" : NULL;
+    const int rounds = blocking ? 5 * run_get_settings(self->run)->repeats : peers_few_rounds(self);
+    if (array_answer(&self->rig, 0, &work.of, &work.right) &&
+        measure_rounds(self->run, sides, absent ? 1 : 2, rounds)) {
+        peers_compare(self, &(comparison){.name = name,
+                                          .peer_name = dot ? "cuBLAS" : "CUB",
+                                          .target = target,
+                                          .ours = sides[0].seconds,
+                                          .peer = sides[1].seconds,
+                                          .bytes = (double)self->large * work.count,
+                                          .note = absent ? absent : remark});
+    }
+    peers_settle(self, name);
+}
+
+static bool fill_device(peers *self, pattern source) {
+    char *const array = peers_buffer(self, 0);
+    return array && !run_interrupted() && array_fill(&self->rig, 0, source, array, self->large);
+}
+
+void rows_reduce_stream(peers *self) {
+    for (gpupool_type type = GPUPOOL_F64; type <= GPUPOOL_I64; type++) {
+        const pattern source = {.type = type, .seed = 1};
+        if (!fill_device(self, source)) {
+            return;
+        }
+        for (gpupool_op op = GPUPOOL_SUM; op <= GPUPOOL_ARGMAX && !run_interrupted(); op++) {
+            if (!element_is_integer(type) || op == GPUPOOL_SUM || op_is_extreme(op)) {
+                compare_on_device(self, op, source, false, element_bytes(type) == 2 ? 0.85 : 0.98);
+            }
+        }
+    }
+}
+
+void rows_reduce_lone(peers *self) {
+    for (gpupool_type type = GPUPOOL_F64; type <= GPUPOOL_F32; type++) {
+        const pattern source = {.type = type, .seed = 1};
+        if (!fill_device(self, source)) {
+            return;
+        }
+        compare_on_device(self, GPUPOOL_SUM, source, true, 0.85);
+    }
+}
+
+void rows_reduce_wide(peers *self) {
+    for (gpupool_type type = GPUPOOL_F64; type <= GPUPOOL_F32; type++) {
+        const pattern source = {.type = type, .wide = true, .seed = 1};
+        if (!fill_device(self, source)) {
+            return;
+        }
+        compare_on_device(self, GPUPOOL_SUM, source, false, 0.25);
+        compare_on_device(self, GPUPOOL_DOT, source, false, 0.25);
+    }
+}
+
+static bool clear_upload(bench_run *run, void *context) {
+    (void)run;
+    peers *const shared = ((reductions *)context)->shared;
+    return array_clear(&shared->rig, 0, peers_buffer(shared, 0), shared->transfer);
+}
+
+static bool upload(bench_run *run, void *context, trial *figures) {
+    (void)run;
+    (void)figures;
+    const reductions *const work = context;
+    peers *const shared = work->shared;
+    const gpu_queue *const queue = &shared->rig.queues[0];
+    return rig_cuda(&shared->rig, gpu_runtime.copy_async(peers_buffer(shared, 0), work->of.x,
+                                                         shared->transfer, queue->stream)) &&
+           rig_cuda(&shared->rig, gpu_runtime.spin(queue));
+}
+
+static bool check_upload(bench_run *run, void *context) {
+    (void)run;
+    peers *const shared = ((reductions *)context)->shared;
+    return array_verify(&shared->rig, 0, PEERS_DOUBLES, peers_buffer(shared, 0), shared->transfer);
+}
+
+void rows_reduce_pinned(peers *self) {
+    reductions work = {
+        .shared = self,
+        .of = {.x = peers_doubles(self, PLACE_PINNED, self->transfer),
+               .n = self->transfer / sizeof(double)},
+        .count = 1,
+        .blocking = true,
+        .route = GPUPOOL_ROUTE_GPU,
+    };
+    variant sides[] = {
+        {"pinned sum", forget_results, reduce_in_pool, check_pool, &work},
+        {"pinned upload", clear_upload, upload, check_upload, &work},
+    };
+    if (work.of.x && peers_buffer(self, 0) &&
+        array_answer(&self->rig, PLACE_PINNED, &work.of, &work.right) &&
+        measure(self->run, sides, 2)) {
+        peers_compare(self, &(comparison){.name = "sum f64",
+                                          .peer_name = "cudaMemcpyAsync",
+                                          .target = 0.97,
+                                          .ours = sides[0].seconds,
+                                          .peer = sides[1].seconds,
+                                          .bytes = (double)self->transfer});
+    }
+}

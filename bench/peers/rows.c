@@ -1,0 +1,198 @@
+/* The table of `poolbench peers`, and its verdict. */
+#include "peers/peers.h"
+
+#include <stdio.h>
+
+/* A figure of zero is infinitely far under its limit, which no table can show. */
+static const double HIGHEST_BOUND_RATIO = 100;
+
+typedef struct row_cells {
+    const char *name;
+    const char *peer_name;
+    const char *ours;
+    const char *peer;
+    const char *note;
+    double ratio; /* NaN if there is none */
+    double target;
+} row_cells;
+
+void peers_add_table(peers *self) {
+    static const table_column columns[] = {
+        {"id", "id", UNIT_NONE, COLUMN_KEY},
+        {"case", "case", UNIT_NONE, COLUMN_KEY},
+        {"ratio", "ratio", UNIT_RATIO, COLUMN_HIGHER_BETTER},
+        {"target", "target", UNIT_RATIO},
+        {"met", "met"},
+        {"ours_text", "pool"},
+        {"peer_text", "peer"},
+        {"peer_name", "which is"},
+        {"note", "note"},
+        {"ours"},
+        {"peer"},
+        {"unit"},
+        {"bytes", NULL, UNIT_BYTES},
+        {NULL},
+    };
+    self->table = result_add_table(self->run, "rows", "The pool against its peers", columns);
+}
+
+static void print_live(const peers *self, const row_cells *cells) {
+    fprintf(stderr, "%-14s %-22s", self->id, cells->name);
+    if (!isnan(cells->ratio)) {
+        fprintf(stderr, " %7.3f %s %-5g", cells->ratio,
+                cells->ratio >= cells->target ? "meets " : "MISSES", cells->target);
+    }
+    if (cells->ours) {
+        fprintf(stderr, " pool %s, peer %s", cells->ours, cells->peer ? cells->peer : "absent");
+    }
+    fprintf(stderr, " %s\n", cells->note ? cells->note : "");
+}
+
+static result_row *add_row(peers *self, const row_cells *cells) {
+    result_row *const row = table_add_row(self->table);
+    row_text(row, "id", self->id);
+    row_text(row, "case", cells->name);
+    row_number(row, "ratio", cells->ratio);
+    row_number(row, "target", cells->target);
+    row_text(row, "ours_text", cells->ours);
+    row_text(row, "peer_text", cells->peer);
+    row_text(row, "peer_name", cells->peer_name);
+    row_text(row, "note", cells->note);
+    if (isnan(cells->ratio)) {
+        self->unmeasured++;
+    } else if (cells->ratio >= cells->target) {
+        row_boolean(row, "met", true);
+        self->met++;
+    } else {
+        row_boolean(row, "met", false);
+        self->missed++;
+        if (!strstr(self->misses, self->id)) {
+            self->misses = run_format(self->run, "%s %s", self->misses, self->id);
+        }
+    }
+    if (self->live) {
+        print_live(self, cells);
+    }
+    return row;
+}
+
+static const char *side_text(peers *self, const series *seconds, double bytes) {
+    if (seconds->count == 0) {
+        return NULL;
+    }
+    const double median = series_median(seconds);
+    return bytes > 0 ? run_quantity(self->run, bytes / median, UNIT_BYTES_PER_SECOND)
+                     : run_quantity(self->run, median, UNIT_SECONDS);
+}
+
+/* Rows whose sizes depend on the room there is say when it was short. */
+static const char *with_size_note(peers *self, const comparison *sides) {
+    if (self->quick || sides->bytes == 0 || (self->large == 4 * GIB && self->transfer == GIB)) {
+        return sides->note;
+    }
+    return run_format(self->run, "%s%smemory is short: %s a trial", sides->note ? sides->note : "",
+                      sides->note ? "; " : "", run_quantity(self->run, sides->bytes, UNIT_BYTES));
+}
+
+result_row *peers_compare(peers *self, const comparison *sides) {
+    const double peer = series_median(&sides->peer);
+    const row_cells cells = {
+        .name = sides->name,
+        .peer_name = sides->peer_name,
+        .ours = side_text(self, &sides->ours, sides->bytes),
+        .peer = side_text(self, &sides->peer, sides->bytes),
+        .note = with_size_note(self, sides),
+        .ratio = peer / series_median(&sides->ours),
+        .target = sides->target,
+    };
+    result_row *const row = add_row(self, &cells);
+    row_text(row, "unit", "seconds");
+    row_samples(row, "ours", sides->ours);
+    if (sides->peer.count > 0) {
+        row_samples(row, "peer", sides->peer);
+        row_samples(row, "ratio", series_rate(self->run, peer, &sides->ours));
+        row_number(row, "ratio", cells.ratio);
+    }
+    if (sides->bytes > 0) {
+        row_integer(row, "bytes", (int64_t)sides->bytes);
+    }
+    return row;
+}
+
+result_row *peers_bound(peers *self, const char *name, double ours, double limit,
+                        quantity_unit unit, const char *note) {
+    const double figure = ours < 0 ? 0 : ours;
+    const double ratio = figure == limit ? 1 : limit / figure;
+    const row_cells cells = {
+        .name = name,
+        .peer_name = "the limit",
+        .ours = run_quantity(self->run, figure, unit),
+        .peer = run_quantity(self->run, limit, unit),
+        .note = note,
+        .ratio = ratio > HIGHEST_BOUND_RATIO ? HIGHEST_BOUND_RATIO : ratio,
+        .target = 1,
+    };
+    result_row *const row = add_row(self, &cells);
+    row_text(row, "unit",
+             unit == UNIT_BYTES     ? "bytes"
+             : unit == UNIT_SECONDS ? "seconds"
+                                    : "count");
+    row_number(row, "ours", figure);
+    row_number(row, "peer", limit);
+    return row;
+}
+
+void peers_skip(peers *self, const char *name, const char *reason) {
+    add_row(self, &(row_cells){.name = name, .note = reason, .ratio = NAN, .target = NAN});
+}
+
+void peers_settle(peers *self, const char *name) {
+    rig *const shared = &self->rig;
+    if (!atomic_load(&shared->failed)) {
+        return;
+    }
+    /* A case that gave up half way may have left work in flight. */
+    gpupool_drain(shared->pool);
+    if (shared->gpus > 0) {
+        gpu_runtime.spin(&shared->queues[0]);
+    }
+    peers_skip(self, name, run_format(self->run, "failed: %s", shared->error));
+    if (self->failed++ == 0) {
+        self->first_failure = run_format(self->run, "%s (%s): %s", self->id, name, shared->error);
+    }
+    atomic_store(&shared->failed, false);
+}
+
+const char *peers_launches(peers *self, const variant *ours) {
+    return run_format(self->run, "%.3g launches a job", series_median(&ours->extra[0]));
+}
+
+int peers_few_rounds(const peers *self) {
+    return (run_get_settings(self->run)->repeats + 1) / 2;
+}
+
+void peers_conclude(peers *self) {
+    bench_run *const run = self->run;
+    const int judged = self->met + self->missed;
+    if (self->quick) {
+        result_left_out(run, "The full sizes: the targets are not meant for those of --quick.");
+    }
+    if (self->failed > 0) {
+        result_verdict(run, "%d of the rows failed, and their notes say why. The first is %s",
+                       self->failed, self->first_failure);
+        run_fail(run, "%s", self->first_failure);
+    }
+    if (self->missed > 0) {
+        result_verdict(run,
+                       "%d of %d measured rows meet their targets. Repeat the others on a quiet "
+                       "machine with `poolbench peers%s`; if they stay short, `poolbench doctor` "
+                       "looks for a cause.",
+                       self->met, judged, self->misses);
+    } else if (judged > 0) {
+        result_verdict(run, "Every measured row meets its target (%d of %d).", judged, judged);
+    }
+    if (self->unmeasured > self->failed) {
+        result_verdict(run, "%d of the rows have no ratio; their notes say what they need.",
+                       self->unmeasured - self->failed);
+    }
+}
