@@ -13,7 +13,14 @@ add_project_arguments(
   language: 'c')
 
 threads_dep = dependency('threads')
-hwloc_dep = dependency('hwloc', version: '>=2.1')
+hwloc_dep = dependency('hwloc', version: '>=2.1', required: false)
+if not hwloc_dep.found()
+  # A site's module may have no hwloc.pc, and conda-forge's names packages that it does not bring.
+  hwloc_dep = cc.find_library('hwloc', required: false)
+  if not hwloc_dep.found() or not cc.has_header_symbol('hwloc.h', 'HWLOC_OBJ_DIE')
+    error('gpupool needs hwloc 2.1 or later (libhwloc-dev); see docs/embedding.md')
+  endif
+endif
 math_dep = cc.find_library('m', required: false)
 dl_dep = cc.find_library('dl', required: false)
 

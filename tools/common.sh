@@ -17,6 +17,11 @@ has_module() {
     pkg-config --exists "$1" 2>/dev/null
 }
 
+has_header() {
+    # shellcheck disable=SC2086 # these variables hold several words
+    ${CC:-cc} ${CPPFLAGS-} ${CFLAGS-} -E - <<<"#include <$1>" &>/dev/null
+}
+
 has_debian_package() {
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
 }
@@ -25,10 +30,10 @@ has_debian_package() {
 has_package() {
     case $1 in
     gcc) has_command "${CC:-cc}" || has_command gcc ;;
-    libc6-dev) "${CC:-cc}" -E - <<<'#include <stdio.h>' &>/dev/null ;;
+    libc6-dev) has_header stdio.h ;;
     g++) has_command "${CXX:-c++}" ;;
     ninja-build) has_command ninja ;;
-    libhwloc-dev) has_module hwloc ;;
+    libhwloc-dev) has_module hwloc || has_header hwloc.h ;;
     libjansson-dev) has_module jansson ;;
     libcmocka-dev) has_module cmocka ;;
     libmpfr-dev) has_module mpfr ;;

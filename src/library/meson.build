@@ -38,9 +38,11 @@ meson.override_dependency('gpupool', gpupool_static_dep, static: true)
 # What a program adds to libgpupool.a. hwloc is named as a library and not as a package, whose own
 # private libraries (udev, libxml2) a shared hwloc does not need and many systems cannot link.
 static_link_args = ['-lhwloc', '-lm', '-ldl', '-lrt', '-pthread']
-hwloc_directory = hwloc_dep.get_variable(pkgconfig: 'libdir', default_value: '/usr/lib')
-if not hwloc_directory.startswith('/usr/lib')
-  static_link_args = ['-L' + hwloc_directory] + static_link_args
+if hwloc_dep.type_name() == 'pkgconfig'
+  hwloc_directory = hwloc_dep.get_variable('libdir')
+  if not hwloc_directory.startswith('/usr/lib')
+    static_link_args = ['-L' + hwloc_directory] + static_link_args
+  endif
 endif
 if have_cuda
   static_link_args = ['-lcudart_static'] + static_link_args
