@@ -1,0 +1,35 @@
+if not have_bench or not is_variable('gpupool_standin_dep')
+  subdir_done()
+endif
+
+poolbench_standin = executable('poolbench-standin', bench_standin_sources,
+  include_directories: bench_include,
+  link_whole: bench_library,
+  dependencies: [gpupool_standin_dep, bench_dependencies, bench_standin_dependencies])
+
+bench_test_environment = environment({
+  'POOLBENCH': poolbench.full_path(),
+  'POOLBENCH_STANDIN': poolbench_standin.full_path(),
+  'PYTHONPATH': meson.current_source_dir(),
+  'PYTHONDONTWRITEBYTECODE': '1',
+})
+
+# Debian's NumPy serves the system's Python, which need not be the first on PATH.
+bench_python = find_program('python3')
+foreach name : ['/usr/bin/python3', 'python3']
+  candidate = find_program(name, required: false)
+  if candidate.found() and run_command(candidate, '-c', 'import numpy', check: false).returncode() == 0
+    bench_python = candidate
+    break
+  endif
+endforeach
+
+# Each test_NAME.py runs the two programs through harness.py.
+foreach script : bench_tests
+  test('poolbench-' + import('fs').stem(script).substring(5), bench_python,
+    args: script,
+    env: bench_test_environment,
+    depends: [poolbench, poolbench_standin],
+    protocol: 'tap',
+    timeout: 600)
+endforeach
