@@ -6,6 +6,9 @@ if not have_tests
   subdir_done()
 endif
 
+# A folder ahead of bench/ adds an end-to-end test with bench_tests += files('test_NAME.py').
+bench_tests = []
+
 subdir('standin')
 subdir('support')
 subdir('kernels')
