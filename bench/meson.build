@@ -28,6 +28,7 @@ subdir('machine')
 subdir('gpu')
 subdir('experiments')
 subdir('peers')
+subdir('report')
 
 command_names = []
 foreach source : bench_commands

@@ -93,7 +93,7 @@ const json_t *table_rows(const json_t *document, const json_t *table) {
     return json_object_get(document, text_at(table, "key"));
 }
 
-const json_t *table_find_column(const json_t *table, const char *key) {
+json_t *table_find_column(const json_t *table, const char *key) {
     const json_t *columns = json_object_get(table, "columns");
     for (size_t i = 0; i < json_array_size(columns); i++)
         if (strcmp(text_at(json_array_get(columns, i), "key"), key) == 0)
@@ -134,6 +134,10 @@ json_t *table_shown_columns(const json_t *document, const json_t *table) {
             json_array_append(shown, column);
     }
     return shown;
+}
+
+const char *column_title(const json_t *column) {
+    return text_at(column, *text_at(column, "title") ? "title" : "key");
 }
 
 quantity_unit column_unit(const json_t *column) {

@@ -33,12 +33,14 @@ const char *text_at(const json_t *object, const char *key);
 double number_at(const json_t *object, const char *key);
 
 const json_t *table_rows(const json_t *document, const json_t *table);
-const json_t *table_find_column(const json_t *table, const char *key);
+json_t *table_find_column(const json_t *table, const char *key);
 
 /* The columns that text and HTML show: those with a title and a value in some row. The caller
  * owns the array. */
 json_t *table_shown_columns(const json_t *document, const json_t *table);
 
+/* Its title, or else its key. */
+const char *column_title(const json_t *column);
 quantity_unit column_unit(const json_t *column);
 column_role column_role_of(const json_t *column);
 bool column_is_numeric(const json_t *column, const json_t *rows);

@@ -20,7 +20,11 @@ double series_quantile(const series *samples, double fraction);
 /* The interquartile range as a fraction of the median. */
 double series_spread(const series *samples);
 
-/* Whether the medians differ beyond noise. Never true with fewer than three samples a side. */
+enum {
+    SAMPLES_TO_JUDGE = 3
+};
+
+/* Whether the medians differ beyond noise. Never true with fewer than SAMPLES_TO_JUDGE a side. */
 bool series_differ(const series *first, const series *second);
 
 /* amount / sample for each sample, as from seconds to bytes per second. */

@@ -66,7 +66,7 @@ static double median_error(const series *samples) {
 }
 
 bool series_differ(const series *first, const series *second) {
-    if (first->count < 3 || second->count < 3)
+    if (first->count < SAMPLES_TO_JUDGE || second->count < SAMPLES_TO_JUDGE)
         return false;
     const double first_median = series_median(first);
     const double second_median = series_median(second);

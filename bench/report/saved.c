@@ -1,0 +1,91 @@
+#include "report/saved.h"
+
+#include "core/lifetime.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+static json_t *read_json(bench_run *run, const char *path) {
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
+    if (!file) {
+        run_reject(run, "%s: %s", path, strerror(errno));
+        return NULL;
+    }
+    /* Editors on Windows put a byte order mark first. */
+    int first = fgetc(file);
+    if (first == 0xef && fgetc(file) == 0xbb && fgetc(file) == 0xbf)
+        first = fgetc(file);
+    ungetc(first, file);
+
+    json_error_t error;
+    json_t *document = json_loadf(file, 0, &error);
+    if (!document && ferror(file))
+        run_reject(run, "%s: %s", path, strerror(errno));
+    else if (!document)
+        run_reject(run, "%s is not JSON (line %d: %s); save a result with poolbench COMMAND --json",
+                   path, error.line, error.text);
+    if (file != stdin)
+        fclose(file);
+    return document;
+}
+
+static bool check_result(bench_run *run, const char *path, const json_t *document) {
+    const json_t *schema = json_object_get(document, "schema");
+    if (json_is_integer(schema) && json_integer_value(schema) != DOCUMENT_SCHEMA)
+        return run_reject(run,
+                          "%s has schema %" JSON_INTEGER_FORMAT ", and this poolbench reads %d",
+                          path, json_integer_value(schema), DOCUMENT_SCHEMA);
+    if (!json_is_integer(schema) || !*text_at(document, "command") ||
+        !json_is_array(json_object_get(document, "tables")))
+        return run_reject(run, "%s is not a result of poolbench; save one with --json", path);
+    return true;
+}
+
+bool load_results(bench_run *run, const char *path, json_t *results) {
+    json_t *document = read_json(run, path);
+    json_t *held = json_object_get(document, "results");
+    bool loaded = document && check_result(run, path, document);
+    for (size_t i = 0; loaded && i < json_array_size(held); i++)
+        loaded = check_result(run, path, json_array_get(held, i));
+    if (loaded && json_is_array(held))
+        json_array_extend(results, held);
+    else if (loaded)
+        json_array_append(results, document);
+    json_decref(document);
+    return loaded;
+}
+
+void inherit_hardware_mark(bench_run *run, const json_t *results) {
+    for (size_t i = 0; i < json_array_size(results); i++)
+        if (!document_is_hardware(json_array_get(results, i)))
+            row_boolean(result_fields(run), "hardware", false);
+}
+
+const char *name_row(bench_run *run, const json_t *row, const json_t *columns) {
+    const char *name = "";
+    for (size_t i = 0; i < json_array_size(columns); i++) {
+        const json_t *column = json_array_get(columns, i);
+        const json_t *value = json_object_get(row, text_at(column, "key"));
+        if (!value || json_is_null(value))
+            continue;
+        char buffer[QUANTITY_TEXT_SIZE];
+        const char *part = cell_text(row, column, buffer);
+        const bool speaks_for_itself = json_is_string(value) || column_unit(column) != UNIT_NONE;
+        if (!speaks_for_itself)
+            part = run_format(run, "%s %s", column_title(column), part);
+        name = run_format(run, "%s%s%s", name, *name ? ", " : "", part);
+    }
+    return name;
+}
+
+const char *identify_row(bench_run *run, const json_t *row, const json_t *columns) {
+    const char *identity = "";
+    for (size_t i = 0; i < json_array_size(columns); i++) {
+        const json_t *value = json_object_get(row, text_at(json_array_get(columns, i), "key"));
+        char buffer[QUANTITY_TEXT_SIZE];
+        const char *part = value_text(value, UNIT_EXACT, buffer);
+        identity = run_format(run, "%s%zu:%s", identity, strlen(part), part);
+    }
+    return identity;
+}
