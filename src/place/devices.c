@@ -12,25 +12,21 @@ enum {
     DISPLAY_CLASS = 0x03
 };
 
-typedef struct bus_id {
-    char text[GP_BUS_ID_SIZE];
-} bus_id;
-
-static bus_id format_bus_id(unsigned domain, unsigned char bus, unsigned char device,
-                            unsigned char function) {
-    bus_id id;
+static gp_bus_id format_bus_id(unsigned domain, unsigned char bus, unsigned char device,
+                               unsigned char function) {
+    gp_bus_id id;
     snprintf(id.text, sizeof id.text, "%04x:%02x:%02x.%x", domain, bus, device, function);
     return id;
 }
 
-static bus_id bus_id_of(hwloc_obj_t object) {
+gp_bus_id gp_bus_id_of(hwloc_obj_t object) {
     const struct hwloc_pcidev_attr_s *const pci = &object->attr->pcidev;
     return format_bus_id(pci->domain, pci->bus, pci->dev, pci->func);
 }
 
 /* CUDA writes capitals and NVML eight digits of domain. Any other text is kept as it is, and names
  * a device that no topology has. */
-static bus_id normal_bus_id(const char *text) {
+static gp_bus_id normal_bus_id(const char *text) {
     static const char separators[] = "::.";
     unsigned long fields[4];
     const char *at = text;
@@ -44,13 +40,13 @@ static bus_id normal_bus_id(const char *text) {
                                  (unsigned char)fields[2], (unsigned char)fields[3]);
         at = end + 1;
     }
-    bus_id id;
+    gp_bus_id id;
     snprintf(id.text, sizeof id.text, "%s", text);
     return id;
 }
 
 const gp_device *gp_machine_device(const gp_machine *machine, const char *text) {
-    const bus_id id = normal_bus_id(text);
+    const gp_bus_id id = normal_bus_id(text);
     for (int i = 0; i < machine->device_count; i++)
         if (strcmp(machine->devices[i].bus_id, id.text) == 0)
             return &machine->devices[i];
@@ -87,7 +83,7 @@ static bool is_located(const gp_machine *machine, const gp_device *device) {
     return !machine->live || gp_pci_number(GP_PCI_DEVICES, device->bus_id, "numa_node") >= 0;
 }
 
-static void add_device(gp_machine *machine, const bus_id *id, hwloc_obj_t object) {
+static void add_device(gp_machine *machine, const gp_bus_id *id, hwloc_obj_t object) {
     gp_device *const device = &machine->devices[machine->device_count++];
     memcpy(device->bus_id, id->text, sizeof device->bus_id);
     device->object = object;
@@ -120,14 +116,14 @@ gpupool_status gp_machine_find_devices(gp_machine *machine, const char *const *b
 
     hwloc_obj_t object = NULL;
     while ((object = hwloc_get_next_pcidev(machine->topology, object))) {
-        const bus_id id = bus_id_of(object);
+        const gp_bus_id id = gp_bus_id_of(object);
         if (is_gpu(object) || is_like_one_asked_for(machine, object, bus_ids, bus_id_count))
             add_device(machine, &id, object);
     }
     qsort(machine->devices, (size_t)machine->device_count, sizeof(gp_device), compare_devices);
 
     for (int i = 0; i < bus_id_count; i++) {
-        const bus_id id = normal_bus_id(bus_ids[i]);
+        const gp_bus_id id = normal_bus_id(bus_ids[i]);
         if (!gp_machine_device(machine, bus_ids[i]))
             add_device(machine, &id, NULL);
     }

@@ -118,6 +118,63 @@ int gp_count_pages(const void *pointer, size_t bytes, int node_count, uint64_t *
     return 0;
 }
 
+/* Adds the " N1=512" fields of one line of numa_maps to `found`, which has GP_SET_SIZE entries. */
+static void add_mapping(const char *line, uint64_t *found) {
+    static const char size_field[] = " kernelpagesize_kB=";
+    const char *const size = strstr(line, size_field);
+    const uint64_t page_size = size ? strtoull(size + strlen(size_field), NULL, 10) << 10 : 0;
+    for (const char *field = strstr(line, " N"); field; field = strstr(field + 1, " N")) {
+        char *end = NULL;
+        const unsigned long node = strtoul(field + 2, &end, 10);
+        if (*end == '=' && node < GP_SET_SIZE)
+            found[node] += strtoull(end + 1, NULL, 10) * page_size;
+    }
+}
+
+/* A line gives only a mapping's start, so the range begins in the last one that starts by `first`.
+ * Returns whether that one starts exactly there. */
+static bool add_mappings(FILE *maps, uintptr_t first, uintptr_t end, uint64_t *found) {
+    bool aligned = false;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, maps) > 0) {
+        const uintptr_t start = (uintptr_t)strtoull(line, NULL, 16);
+        if (start >= end)
+            break;
+        if (start <= first) {
+            memset(found, 0, GP_SET_SIZE * sizeof *found);
+            aligned = start == first;
+        }
+        add_mapping(line, found);
+    }
+    free(line);
+    return aligned;
+}
+
+bool gp_count_pages_slowly(const void *pointer, size_t bytes, int node_count,
+                           uint64_t *node_bytes) {
+    FILE *const maps = fopen("/proc/self/numa_maps", "re");
+    uint64_t *const found = calloc(GP_SET_SIZE, sizeof *found);
+    bool known = false;
+    if (maps && found) {
+        const uintptr_t first = (uintptr_t)pointer;
+        const bool aligned = add_mappings(maps, first, first + bytes, found);
+        uint64_t total = 0;
+        int nodes = 0;
+        for (int node = 0; node < GP_SET_SIZE; node++) {
+            total += found[node];
+            nodes += found[node] > 0;
+        }
+        known = nodes <= 1 || (aligned && total <= bytes);
+        for (int node = 0; known && node < node_count && node < GP_SET_SIZE; node++)
+            node_bytes[node] = found[node] < bytes ? found[node] : bytes;
+    }
+    free(found);
+    if (maps)
+        fclose(maps);
+    return known;
+}
+
 double gp_pci_number(const char *folder, const char *bus_id, const char *attribute) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s/%s", folder, bus_id, attribute);

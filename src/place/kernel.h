@@ -27,6 +27,10 @@ int gp_page_node(const void *address);
  * the errno with which the kernel refused to say. */
 int gp_count_pages(const void *pointer, size_t bytes, int node_count, uint64_t *node_bytes);
 
+/* The same from /proc, for containers that forbid every memory policy call. It costs a walk over
+ * all the process's pages, and fails if the range shares a mapping that lies on several nodes. */
+bool gp_count_pages_slowly(const void *pointer, size_t bytes, int node_count, uint64_t *node_bytes);
+
 #define GP_PCI_DEVICES "/sys/bus/pci/devices"
 
 /* The number that starts the file folder/bus_id/attribute, or -1. */

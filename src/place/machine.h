@@ -32,6 +32,13 @@ enum {
     GP_BUS_ID_SIZE = 20
 };
 
+typedef struct gp_bus_id {
+    char text[GP_BUS_ID_SIZE];
+} gp_bus_id;
+
+/* That of a PCI device, or of a bridge between two PCI buses. */
+gp_bus_id gp_bus_id_of(hwloc_obj_t object);
+
 typedef struct gp_device {
     char bus_id[GP_BUS_ID_SIZE];
     hwloc_obj_t object; /* null if the topology lacks it */

@@ -144,8 +144,10 @@ static gpupool_status check(gp_placement *placement, int worker, const mapping *
         return gp_fail(GPUPOOL_ERROR_NO_MEMORY, "no memory to check where pages are");
     if (machine->live && machine->node_count == 1)
         node_bytes[machine->nodes[0].number] = map->bytes;
-    else if (machine->live)
-        gp_count_pages(map->start, map->bytes, placement->node_limit, node_bytes);
+    else if (machine->live &&
+             gp_count_pages(map->start, map->bytes, placement->node_limit, node_bytes) != 0 &&
+             (placement->strict || placement->report))
+        gp_count_pages_slowly(map->start, map->bytes, placement->node_limit, node_bytes);
 
     uint64_t seen = 0;
     uint64_t misplaced = 0;

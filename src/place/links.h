@@ -1,0 +1,29 @@
+/* How GPUs are wired: to the host over PCIe, and to each other by a board or by NVLink. */
+#ifndef GP_LINKS_H
+#define GP_LINKS_H
+
+#include "place/machine.h"
+
+/* Fills link, card_link, slot_link and uplink. `folder` is where sysfs lists PCI devices, or null
+ * for a machine that is not at hand. Returns the root port's bus id, or an empty one. */
+gp_bus_id gp_read_links(const gp_device *device, const char *folder, gpupool_gpu_info *info);
+
+/* The card's name as the topology gives it, or "". */
+const char *gp_device_name(const gp_device *device);
+
+/* For one GPU of a list, the index of the first with which it shares a board, and NVLink. */
+typedef struct gp_kinship {
+    int board;
+    int nvlink;
+} gp_kinship;
+
+void gp_find_kinship(const gp_machine *machine, const gp_device *const *devices, int count,
+                     gp_kinship *kinship);
+
+/* Calls `related` for each pair, first < second, of which the driver's management library knows.
+ * Does nothing where that library is absent. */
+void gp_ask_nvml(const gp_device *const *devices, int count,
+                 void (*related)(int first, int second, bool board, bool nvlink, void *user),
+                 void *user);
+
+#endif
