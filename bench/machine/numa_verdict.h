@@ -1,0 +1,36 @@
+/* What the cells of a NUMA experiment say, as a pure function of them. */
+#ifndef POOLBENCH_NUMA_VERDICT_H
+#define POOLBENCH_NUMA_VERDICT_H
+
+#include "core/measure.h"
+
+typedef struct numa_cell {
+    const char *gpu; /* its number, "all" or "host" */
+    int series_id;   /* equal in cells that differ in their two nodes alone */
+    int thread_node;
+    int memory_node;
+    uint64_t bytes;
+    bool up;
+    bool near;   /* both nodes are known to be near the GPU */
+    bool placed; /* the thread and the pages were seen where they were asked to be */
+    series rate;
+} numa_cell;
+
+typedef enum numa_outcome {
+    NUMA_NOT_PLACED,      /* no two cells that could be compared were both placed */
+    NUMA_TOO_FEW_SAMPLES, /* noise cannot be told from a difference */
+    NUMA_NO_DIFFERENCE,
+    NUMA_COST
+} numa_outcome;
+
+typedef struct numa_verdict {
+    numa_outcome outcome;
+    /* With NUMA_COST, the pair that differs most. `best` is near, where anything is known to be. */
+    const numa_cell *best;
+    const numa_cell *worst;
+    double loss; /* as a share of the best */
+} numa_verdict;
+
+numa_verdict judge_cells(const numa_cell *cells, size_t count);
+
+#endif

@@ -1,0 +1,38 @@
+/* What the commands of this folder know of a machine, gathered through the public queries. */
+#ifndef POOLBENCH_SURVEY_H
+#define POOLBENCH_SURVEY_H
+
+#include "core/bench.h"
+
+#include <gpupool_machine.h>
+
+/* A card, which counts once however many workers share it. */
+typedef struct survey_gpu {
+    gpupool_gpu_info info;
+    const char *name; /* CUDA's where there is a pool */
+    int number;       /* the CUDA ordinal where there is a pool, else the index */
+    int worker;       /* its first worker, or -1 without a pool */
+} survey_gpu;
+
+typedef struct survey {
+    gpupool_machine *machine; /* owns the texts */
+    gpupool_machine_info info;
+    gpupool_socket_info *sockets;
+    gpupool_node_info *nodes;
+    survey_gpu *gpus;
+} survey;
+
+/* Surveys the machine in `xml_path`, or else this one. The GPUs are those of `pool` if it is not
+ * null and has any. Close the survey after a failure too. */
+bool survey_open(bench_run *run, const char *xml_path, gpupool *pool, survey *machine);
+void survey_close(survey *machine);
+
+/* The nodes that have CPUs or ordinary memory. */
+int survey_main_node_count(const survey *machine);
+
+/* The bytes at `pointer` that are on the nodes in the list `nodes`, as a share of all of them. NaN
+ * if that cannot be known. */
+double survey_share_on_nodes(bench_run *run, const survey *machine, const void *pointer,
+                             size_t bytes, const char *nodes);
+
+#endif
