@@ -6,7 +6,7 @@
 #include <xmmintrin.h>
 
 static uint64_t control_register(void) {
-    return _mm_getcsr();
+    return _mm_getcsr() & ~0x3fU;
 }
 
 static void flush_subnormals(void) {
@@ -38,7 +38,7 @@ void mode_enter(int mode) {
     fesetround(roundings[mode]);
     if (mode == 3 || mode == 4)
         flush_subnormals();
-    if (mode == 5)
+    if (mode == MODE_WITH_TRAPS)
         feenableexcept(FE_ALL_EXCEPT);
 }
 
@@ -47,5 +47,5 @@ void mode_leave(void) {
 }
 
 uint64_t mode_state(void) {
-    return control_register() << 32 | (uint32_t)fetestexcept(FE_ALL_EXCEPT);
+    return control_register() << MODE_FLAG_BITS | (uint32_t)fetestexcept(FE_ALL_EXCEPT);
 }

@@ -5,7 +5,9 @@
 #include <stdint.h>
 
 enum {
-    MODE_COUNT = 6
+    MODE_WITH_TRAPS = 5,
+    MODE_COUNT = 6,
+    MODE_FLAG_BITS = 32
 };
 
 /* Puts this thread in a mode, as far as the CPU has it, with no flag raised. The caller does no
@@ -13,7 +15,7 @@ enum {
 void mode_enter(int mode);
 void mode_leave(void);
 
-/* A number that changes with the mode and with the exception flags. */
+/* The exception flags in the low MODE_FLAG_BITS, and the mode above them. */
 uint64_t mode_state(void);
 
 #endif

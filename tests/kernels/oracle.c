@@ -97,39 +97,31 @@ answer oracle_answer(const oracle *truth) {
     return (answer){.bits = bits_of(value)};
 }
 
-/* (n + 2) units in the last place of the terms' total magnitude, and what n terms can lose to
- * underflow. A norm's own size stands for that total, and it may lose nothing on the way. */
-static void find_bound(mpfr_t bound, const oracle *truth, const format *working) {
+/* A share of the terms' total magnitude, and what n terms can lose to underflow. A norm's own size
+ * stands for that total, and it may lose nothing on the way. */
+static void find_bound(mpfr_t bound, const oracle *truth, bool on_gpu) {
+    const bool in_floats = on_gpu && truth->formula.type != GPUPOOL_F64;
+    const double share = (double)(truth->n + 2) * 0x1p-53 + (in_floats ? 34 * 0x1p-24 : 0);
     MPFR_DECL_INIT(underflow, 64);
-    mpfr_set_ui_2exp(underflow, truth->n + 1, working->least, MPFR_RNDU);
+    mpfr_set_ui_2exp(underflow, truth->n + 1, -1074, MPFR_RNDU);
     mpfr_set(bound, truth->magnitude, MPFR_RNDU);
     if (truth->formula.op == GPUPOOL_NORM) {
         mpfr_sqrt(bound, bound, MPFR_RNDU);
         mpfr_set_ui_2exp(underflow, 1, -1074, MPFR_RNDU);
     }
-    mpfr_mul_ui(bound, bound, truth->n + 2, MPFR_RNDU);
-    mpfr_div_2ui(bound, bound, (unsigned long)working->precision, MPFR_RNDU);
+    mpfr_mul_d(bound, bound, share, MPFR_RNDU);
     mpfr_add(bound, bound, underflow, MPFR_RNDU);
 }
 
-static bool may_overflow(const oracle *truth, const format *working) {
-    return truth->formula.op != GPUPOOL_NORM && !mpfr_nan_p(truth->magnitude) &&
-           mpfr_cmp_ui_2exp(truth->magnitude, 1, working->greatest) >= 0;
-}
-
-bool oracle_allows(const oracle *truth, double value, const format *working, bool strict) {
+bool oracle_allows(const oracle *truth, double value, bool on_gpu) {
     if (bits_of(value) == oracle_answer(truth).bits)
-        return true;
-    if (isnan(value) && bits_of(value) != THE_NAN)
-        return false;
-    if (!strict && !isfinite(value) && may_overflow(truth, working))
         return true;
     if (isnan(value) || !mpfr_number_p(truth->sum))
         return false;
 
     MPFR_DECL_INIT(bound, 64);
     MPFR_DECL_INIT(error, ORACLE_PRECISION);
-    find_bound(bound, truth, working);
+    find_bound(bound, truth, on_gpu);
     if (truth->formula.op == GPUPOOL_NORM)
         mpfr_sqrt(error, truth->sum, MPFR_RNDN);
     else

@@ -36,8 +36,7 @@ void oracle_repeat(oracle *truth, unsigned long times);
 
 answer oracle_answer(const oracle *truth);
 
-/* Whether `value` is a result that ordinary rounding could give, summing in any order in the
- * format `working`. With `strict`, overflow on the way is no excuse. */
-bool oracle_allows(const oracle *truth, double value, const format *working, bool strict);
+/* Whether `value` is within the manual's bound for GPUPOOL_FAST. */
+bool oracle_allows(const oracle *truth, double value, bool on_gpu);
 
 #endif

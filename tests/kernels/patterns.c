@@ -1,6 +1,7 @@
 #include "patterns.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct place {
     const format *layout;
@@ -47,9 +48,11 @@ static double uniform_elsewhere(place at) {
     return ldexp(uniform(at), home(at));
 }
 
-/* Every bit is set and every sign the same, so a sum that lacks headroom wraps. */
+/* Every bit is set and every sign the same, and a smaller start may set the scale. So a sum that
+ * lacks headroom wraps. */
 static double brimful(place at) {
-    return ldexp(at.shape & 1 ? 0x1.fffffffffffffp0 : -0x1.fffffffffffffp0, home(at));
+    const int drop = at.index < at.n / 28 ? shape_between(at, 0, 13) : 0;
+    return ldexp(at.shape & 1 ? 0x1.fffffffffffffp0 : -0x1.fffffffffffffp0, home(at) - drop);
 }
 
 /* Over the seeds, the gap passes every width at which a fixed-point window could end. */
@@ -226,6 +229,13 @@ static const struct {
     {"on the brink", on_the_brink}, {"close together", close_together},
     {"few values", few_integers},
 };
+
+int pattern_named(const char *name) {
+    int pattern = 0;
+    while (strcmp(float_patterns[pattern].name, name) != 0)
+        pattern++;
+    return pattern;
+}
 
 int pattern_count(gpupool_type type) {
     if (is_integer(type))

@@ -6,6 +6,8 @@
 
 int pattern_count(gpupool_type type);
 const char *pattern_name(gpupool_type type, int pattern);
+/* One of the floating types' patterns, which must exist. */
+int pattern_named(const char *name);
 
 /* Arrays filled from one `seed` share a shape, such as their magnitudes along the way, and differ
  * in their elements if `operand` does. */

@@ -20,14 +20,14 @@ static void *need(void *memory) {
 }
 
 int twist_count(recipe what) {
-    const bool cancels = what.op == GPUPOOL_SUM || what.op == GPUPOOL_DOT;
-    return cancels && !is_integer(what.type) ? TWIST_COUNT : 1;
+    return has_winner(what.op) || is_integer(what.type) ? 1 : TWIST_COUNT;
 }
 
 sample *sample_allocate(recipe what, size_t n) {
     sample *const data = need(calloc(1, sizeof *data));
     data->formula = what;
     data->n = n;
+    data->repeats = 1;
     data->bytes = n * format_of(what.type)->bytes;
     data->x = need(calloc(data->bytes + !n, 1));
     data->y = what.op == GPUPOOL_DOT ? need(calloc(data->bytes + !n, 1)) : NULL;
@@ -83,6 +83,28 @@ static void leave_tie(sample *data, const size_t *places, uint64_t *random) {
     replace(data, places[2], wanted);
 }
 
+static void fill_to_tie(sample *data, const size_t *places, size_t count, bool rounds_up) {
+    const bool squares = data->formula.op == GPUPOOL_NORM;
+    uint64_t below = oracle_answer(&data->truth).bits + 1;
+    below += (below & 1) != rounds_up;
+    if (!isfinite(double_of(below)) || !isfinite(double_of(below + 1)))
+        return;
+
+    MPFR_DECL_INIT(goal, 128);
+    mpfr_set_d(goal, double_of(below), MPFR_RNDN);
+    mpfr_add_d(goal, goal, double_of(below + 1), MPFR_RNDN);
+    mpfr_div_2ui(goal, goal, 1, MPFR_RNDN);
+    if (squares)
+        mpfr_sqr(goal, goal, MPFR_RNDN);
+    MPFR_DECL_INIT(wanted, 128);
+    for (size_t slot = 0; slot < count && mpfr_greater_p(goal, data->truth.sum); slot++) {
+        mpfr_sub(wanted, goal, data->truth.sum, MPFR_RNDZ);
+        if (squares)
+            mpfr_sqrt(wanted, wanted, MPFR_RNDZ);
+        replace(data, places[slot], wanted);
+    }
+}
+
 static void judge_twisted(sample *data, twist how, uint64_t *random) {
     const size_t count = data->n / 2 < MOST_REPLACED ? data->n / 2 : MOST_REPLACED;
     const size_t kept = how == TIED && count >= TIE_ELEMENTS ? TIE_ELEMENTS : 0;
@@ -94,6 +116,10 @@ static void judge_twisted(sample *data, twist how, uint64_t *random) {
             put_float(data->formula.type, data->y, places[slot], 0);
     }
     oracle_add(&data->truth, data->x, data->y, data->n);
+    if (data->formula.op == GPUPOOL_ASUM || data->formula.op == GPUPOOL_NORM) {
+        fill_to_tie(data, places, count, how == TIED);
+        return;
+    }
 
     MPFR_DECL_INIT(wanted, 53);
     for (size_t slot = kept; slot < count && mpfr_regular_p(data->truth.sum); slot++) {
@@ -127,20 +153,11 @@ sample *sample_draw(recipe what, size_t n, uint64_t seed) {
     return sample_create(what, pattern, (twist)how, n, seed);
 }
 
-static void *repeat_bytes(void *bytes, size_t count, size_t times) {
-    char *const longer = need(realloc(bytes, count * times));
-    for (size_t copy = 1; copy < times; copy++)
-        memcpy(longer + copy * count, longer, count);
-    return longer;
-}
-
 void sample_repeat(sample *data, size_t times) {
     const size_t named = strlen(data->name);
     snprintf(data->name + named, sizeof data->name - named, ", %zu times", times);
-    data->x = repeat_bytes(data->x, data->bytes, times);
-    data->y = data->y ? repeat_bytes(data->y, data->bytes, times) : NULL;
     data->n *= times;
-    data->bytes *= times;
+    data->repeats *= times;
     oracle_repeat(&data->truth, times);
     data->expected = oracle_answer(&data->truth);
 }
@@ -169,11 +186,10 @@ const char *sample_mismatch(const sample *data, answer actual) {
     return message;
 }
 
-const char *sample_fast_mismatch(const sample *data, answer actual, const format *working,
-                                 bool strict) {
+const char *sample_fast_mismatch(const sample *data, answer actual, bool on_gpu) {
     const bool rounds = !has_winner(data->formula.op) && !is_integer(data->formula.type);
     if (rounds && actual.status == GPUPOOL_OK && actual.index == 0 &&
-        oracle_allows(&data->truth, double_of(actual.bits), working, strict))
+        oracle_allows(&data->truth, double_of(actual.bits), on_gpu))
         return NULL;
     return sample_mismatch(data, actual);
 }

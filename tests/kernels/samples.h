@@ -5,19 +5,21 @@
 #include "oracle.h"
 #include "patterns.h"
 
-/* Rounding hides all but a sum's first 53 bits. So some of the elements of a floating sum or dot
- * can be replaced, to bring the others to light. */
+/* Rounding hides all but a sum's first 53 bits. So some elements of a floating sum can be
+ * replaced, to make the result hang on the others. An asum or a norm cannot cancel: both twists
+ * fill it up to a tie between two doubles, one that rounds down and one that rounds up. */
 typedef enum twist {
     AS_DRAWN,
     CANCELLED, /* they cancel the rest, to the last bit if the type can */
-    TIED,      /* and then leave a total on or right beside a tie between two doubles */
+    TIED,      /* and then leave a total on or right beside a tie */
     TWIST_COUNT
 } twist;
 
 typedef struct sample {
     recipe formula;
     size_t n;
-    size_t bytes; /* of one operand */
+    size_t repeats; /* the n elements are those in `x` and `y`, this many times over */
+    size_t bytes;   /* in `x` */
     void *x;
     void *y; /* null unless it is a dot */
     oracle truth;
@@ -31,7 +33,7 @@ int twist_count(recipe what);
 sample *sample_create(recipe what, int pattern, twist how, size_t n, uint64_t seed);
 /* The seed picks the pattern and the twist too. */
 sample *sample_draw(recipe what, size_t n, uint64_t seed);
-/* Makes it `times` times as long, at little cost to the oracle. */
+/* Makes it `times` times as long, at no cost. */
 void sample_repeat(sample *data, size_t times);
 void sample_destroy(sample *data);
 
@@ -46,8 +48,7 @@ sample *sample_allocate(recipe what, size_t n);
 /* Null if `actual` is the expected answer. If not, what is wrong, until the thread's next call. */
 const char *sample_mismatch(const sample *data, answer actual);
 /* The same under GPUPOOL_FAST; see oracle_allows. */
-const char *sample_fast_mismatch(const sample *data, answer actual, const format *working,
-                                 bool strict);
+const char *sample_fast_mismatch(const sample *data, answer actual, bool on_gpu);
 
 /* Fills memory around an operand with elements that would change the answer if they were read. */
 void sample_poison(recipe what, void *memory, size_t n);

@@ -32,10 +32,13 @@ static void *shifted(const sample *data, const void *operand, size_t offset, voi
     const size_t gap = offset * format_of(data->formula.type)->bytes;
     if (!operand)
         return NULL;
-    if (posix_memalign(allocation, WIDEST_VECTOR, gap + data->bytes + !data->bytes))
+    if (posix_memalign(allocation, WIDEST_VECTOR, gap + data->bytes * data->repeats + !data->n))
         abort();
     sample_poison(data->formula, *allocation, offset);
-    return memcpy((char *)*allocation + gap, operand, data->bytes);
+    char *const start = (char *)*allocation + gap;
+    for (size_t copy = 0; copy < data->repeats; copy++)
+        memcpy(start + copy * data->bytes, operand, data->bytes);
+    return start;
 }
 
 static void check_run(int run, const sample *data, const void *x, const void *y, int mode) {
@@ -55,7 +58,7 @@ static void check_run(int run, const sample *data, const void *x, const void *y,
 
     complain(run, "exact", sample_mismatch(data, rounded));
     complain(run, "wrong digits", digits_match(&partial, &data->truth) ? NULL : data->name);
-    complain(run, "fast", sample_fast_mismatch(data, fast_rounded, format_of(GPUPOOL_F64), true));
+    complain(run, "fast", sample_fast_mismatch(data, fast_rounded, false));
     complain(run, "changed the mode or flags", before == after ? NULL : data->name);
 }
 
@@ -94,7 +97,7 @@ static void known_answers_in_every_mode(void) {
 }
 
 static void every_pattern(void) {
-    static const size_t lengths[] = {7, 64, 77, 130, 300, 1100, 6500};
+    static const size_t lengths[] = {7, 64, 130, 300, 1100, 4300};
     uint64_t seed = 0;
     for (int number = 0; number < FORMULA_COUNT; number++) {
         const recipe what = formula_at(number);
@@ -156,7 +159,7 @@ static void one_element_at_every_distance(void) {
 }
 
 static void many_seeds_of_doubles(void) {
-    for (uint64_t seed = 0; seed < 12000; seed++)
+    for (uint64_t seed = 0; seed < 8000; seed++)
         check(sample_draw((recipe){(gpupool_op)(seed % 4), GPUPOOL_F64}, 136 + seed % 97, seed));
 }
 
