@@ -7,9 +7,18 @@ poolbench_standin = executable('poolbench-standin', bench_standin_sources,
   link_whole: bench_library,
   dependencies: [gpupool_standin_dep, bench_dependencies, bench_standin_dependencies])
 
+# Its own command table keeps the library's from being linked.
+poolbench_probe = executable('poolbench-probe', 'probe.c',
+  include_directories: bench_include,
+  link_with: bench_library,
+  dependencies: [gpupool_standin_dep, bench_dependencies])
+
+bench_tests += files('test_framework.py', 'test_overview.py', 'test_reduce.py', 'test_report.py')
+
 bench_test_environment = environment({
   'POOLBENCH': poolbench.full_path(),
   'POOLBENCH_STANDIN': poolbench_standin.full_path(),
+  'POOLBENCH_PROBE': poolbench_probe.full_path(),
   'PYTHONPATH': meson.current_source_dir(),
   'PYTHONDONTWRITEBYTECODE': '1',
 })
@@ -29,7 +38,7 @@ foreach script : bench_tests
   test('poolbench-' + import('fs').stem(script).substring(5), bench_python,
     args: script,
     env: bench_test_environment,
-    depends: [poolbench, poolbench_standin],
+    depends: [poolbench, poolbench_standin, poolbench_probe],
     protocol: 'tap',
     timeout: 600)
 endforeach

@@ -1,0 +1,234 @@
+"""poolbench reduce on files that NumPy wrote, against exact arithmetic and NumPy's own answers."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import math
+import os
+import struct
+import unittest
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import NO_GPU, Argument, main, poolbench, scratch, standin
+
+# More than one piece of a file that is streamed or converted.
+LONG = 2**21 + 4099
+
+
+def npy(array: Any, version: int = 1) -> bytes:
+    buffer = io.BytesIO()
+    write: Any = np.lib.format.write_array
+    write(buffer, np.asarray(array), (version, 0))
+    return buffer.getvalue()
+
+
+def with_header(dictionary: str, data: bytes = b"") -> bytes:
+    return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(dictionary)) + dictionary.encode() + data
+
+
+def exact_dot(x: Any, y: Any) -> float:
+    pairs = zip(x.ravel().tolist(), y.ravel().tolist())
+    return float(sum(Fraction(a) * Fraction(b) for a, b in pairs))
+
+
+class Files(unittest.TestCase):
+    def setUp(self) -> None:
+        self.folder = scratch(self)
+        self.random = np.random.default_rng(1)
+
+    def file(self, content: bytes, name: str = "x.npy") -> Path:
+        (self.folder / name).write_bytes(content)
+        return self.folder / name
+
+    def reduce(self, op: str, *arguments: Argument, stdin: bytes = b"") -> Any:
+        flags = ("--op", op, "--on", "host", "--json")
+        return poolbench("reduce", *arguments, *flags, stdin=stdin).json()
+
+    def refuses(self, content: bytes, *flags: Argument, saying: str) -> None:
+        """Both as a file and through a pipe."""
+        flags = ("--op", "sum", "--on", "host", *flags)
+        poolbench.rejects("reduce", self.file(content), *flags, saying=saying)
+        poolbench.rejects("reduce", "-", *flags, saying=saying, stdin=content)
+
+
+class Answers(Files):
+    def test_every_type_byte_order_and_version(self) -> None:
+        for number, code in enumerate(o + t for t in ("f2", "f4", "f8", "i4", "i8") for o in "<>"):
+            x = (self.random.standard_normal((7, 11)) * 1000).astype(code)
+            result = self.reduce("sum", self.file(npy(x, number % 3 + 1)))
+            self.assertEqual((result["value"], result["n"]), (math.fsum(x.ravel()), 77), code)
+
+    def test_every_operation(self) -> None:
+        x, y = self.random.standard_normal((2, 300))
+        path = self.file(npy(x))
+        self.assertEqual(self.reduce("asum", path)["value"], math.fsum(abs(x)))
+        self.assertEqual(self.reduce("dot", path, self.file(npy(y), "y"))["value"], exact_dot(x, y))
+        norm = math.sqrt(exact_dot(x, x))
+        self.assertAlmostEqual(self.reduce("norm", path)["value"], norm, delta=2 * math.ulp(norm))
+        for name, index in (("min", x.argmin()), ("max", x.argmax())):
+            plain, located = self.reduce(name, path), self.reduce("arg" + name, path)
+            self.assertEqual((plain["value"], located["value"]), (x[index], x[index]))
+            self.assertEqual(located["index"], index)
+            self.assertNotIn("index", plain)
+
+    def test_hex_and_values_that_json_lacks(self) -> None:
+        for values, value, text in (
+            ([0.25, 0.25], 0.5, "0x1p-1"),
+            ([1e308, 1e308, -1e308], 1e308, "0x1.1ccf385ebc8ap+1023"),
+            ([1e308, 1e308], None, "inf"),
+            ([-math.inf], None, "-inf"),
+            ([math.inf, -math.inf], None, "nan"),
+        ):
+            result = self.reduce("sum", self.file(npy(values)))
+            self.assertEqual((result["value"], result["hex"]), (value, text))
+        self.assertEqual(self.reduce("min", self.file(npy([1, -math.nan])))["hex"], "nan")
+
+    def test_integers_print_in_full_in_every_format(self) -> None:
+        path = self.file(npy(np.array([2**63 - 1, 5, -6], "i8")))
+        self.assertEqual(self.reduce("sum", path)["value"], 2**63 - 2)
+        self.assertIn(str(2**63 - 2), poolbench("reduce", path, "--op=sum").stdout)
+        row = poolbench("reduce", path, "--op=max", "--csv").csv()[0]
+        self.assertEqual(row["value"], str(2**63 - 1))
+        self.refuses(npy(np.array([2**63 - 1, 1], "i8")), saying="does not fit 64 bits")
+
+    def test_integers_may_overflow_within_a_piece(self) -> None:
+        x = np.zeros(LONG, "i8")
+        x[:2], x[-2:] = 2**63 - 1, -(2**63) + 2
+        self.assertEqual(self.reduce("sum", "-", stdin=npy(x))["value"], 2)
+
+    def test_no_dimensions_and_no_elements(self) -> None:
+        self.assertEqual(self.reduce("argmax", self.file(npy(np.float32(2.5))))["index"], 0)
+        empty = self.file(npy(np.zeros((3, 0, 2))))
+        self.assertEqual(self.reduce("sum", empty)["hex"], "0x0p+0")
+        self.assertEqual(self.reduce("dot", empty, "-", stdin=npy(np.zeros(0)))["value"], 0)
+        poolbench.rejects("reduce", empty, "--op=min", saying="empty")
+
+    def test_fortran_order_follows_the_flattened_index(self) -> None:
+        x = np.asfortranarray(self.random.integers(0, 30, (5, 1, 7, 3)).astype(">f4"))
+        self.assertNotEqual(x.argmin(), x.ravel("F").argmin())
+        self.assertEqual(self.reduce("argmin", self.file(npy(x)))["index"], x.argmin())
+        self.assertEqual(self.reduce("argmax", "-", stdin=npy(x))["index"], x.argmax())
+        zeros = np.asfortranarray([[1, -0.0], [0.0, 1]])
+        self.assertEqual(self.reduce("min", self.file(npy(zeros)))["hex"], "-0x0p+0")
+
+    def test_a_dot_pairs_flattened_elements_whatever_the_layouts(self) -> None:
+        x, y = self.random.standard_normal((2, 6, 10))
+        path = self.file(npy(np.asfortranarray(x)))
+        fortran = np.asfortranarray
+        for other in (y, fortran(y), fortran(y.reshape(10, 6)), y.ravel().astype(">f8")):
+            result = self.reduce("dot", path, self.file(npy(other), "y.npy"))
+            self.assertEqual(result["value"], exact_dot(x, y))
+
+    def test_indices_are_global_across_pieces(self) -> None:
+        x = np.ones((3, LONG // 3), ">f2", order="F")
+        x[2, -7] = x[2, -2] = 0
+        self.assertEqual(self.reduce("argmin", self.file(npy(x)))["index"], x.size - 7)
+        self.assertEqual(self.reduce("argmin", "-", stdin=npy(x.ravel()))["index"], x.size - 7)
+
+    def test_raw_files(self) -> None:
+        x = np.arange(-5, 2000, dtype="i4")
+        self.assertEqual(self.reduce("sum", self.file(x.tobytes()), "--type=i32")["value"], x.sum())
+        self.assertEqual(self.reduce("argmax", "-", "--type=i32", stdin=x.tobytes())["index"], 2004)
+        self.assertEqual(self.reduce("sum", self.file(b""), "--type=f64")["n"], 0)
+        printable = np.full(100, 0.54, "f4").tobytes()
+        self.assertEqual(self.reduce("sum", self.file(printable), "--type=f32")["n"], 100)
+
+    def test_bf16_needs_its_type(self) -> None:
+        bits = (np.array([1.5, -0.25, 384], "f4").view("u4") >> 16).astype("u2")
+        for content in (bits.tobytes(), npy(bits), npy(bits.astype(">u2")), npy(bits.view("V2"))):
+            self.assertEqual(self.reduce("sum", self.file(content), "--type=bf16")["value"], 385.25)
+        self.refuses(npy(bits), saying="--type bf16")
+
+    def test_headers_of_other_writers_with_unaligned_data(self) -> None:
+        data = struct.pack("<2d", 1, 2)
+        for dictionary in (
+            '{"shape":(2,),"fortran_order":False,"descr":"<f8"} ',
+            "{u'descr': u'<f8', 'fortran_order': False, 'shape': (1L, 2L)}\n",
+        ):
+            self.assertEqual(self.reduce("sum", self.file(with_header(dictionary, data)))["value"], 3)
+
+    def test_a_second_array_in_the_file_is_mentioned(self) -> None:
+        content = npy([1.0]) + npy([2.0])
+        for result in (self.reduce("sum", self.file(content)), self.reduce("sum", "-", stdin=content)):
+            self.assertEqual((result["value"], len(result["left_out"])), (1, 1))
+
+    def test_the_bits_are_the_same_everywhere(self) -> None:
+        x = self.random.standard_normal(300_001) * 2.0 ** self.random.integers(-80, 80, 300_001)
+        path = self.file(npy(x))
+        for flags in (("--on=host", "--host-workers=3"), ("--on=gpu", "--devices=0,0,2"), ()):
+            result = standin.json("reduce", path, "--op=sum", *flags)
+            self.assertEqual(float.fromhex(result["hex"]), math.fsum(x))
+        self.assertEqual(standin.json("reduce", path, "--op=sum", "--on=gpu")["route"], "gpu")
+
+    def test_a_file_name_may_be_any_bytes(self) -> None:
+        path = self.file(npy([1.0]), os.fsdecode(b'-"\xff,\n.npy'))
+        self.assertTrue(self.reduce("sum", path)["x"].endswith('-"\\xff,\n.npy'))
+
+
+class Refusals(Files):
+    def test_truncated_anywhere(self) -> None:
+        content = npy(np.arange(1000.0))
+        for length in (3, 7, 9, 40, 128, 5000, len(content) - 1):
+            self.refuses(content[:length], saying="truncated")
+        self.refuses(b"", saying="empty")
+        self.refuses(bytes(10), "--type=f32", saying="not a multiple of 4")
+
+    def test_text_even_with_a_type(self) -> None:
+        for encoding in ("ascii", "utf-8-sig", "utf-16"):
+            content = "x,y\r\n1.5,2.5\r\n3.5,-4.25\r\n".encode(encoding)
+            self.refuses(content, saying="text file")
+            self.refuses(content, "--type=f16", saying="text file")
+
+    def test_other_formats(self) -> None:
+        archive = io.BytesIO()
+        np.savez(archive, x=np.ones(3))
+        self.refuses(archive.getvalue(), "--type=f32", saying=".npz")
+        self.refuses(gzip.compress(npy([1.0])), saying="compressed")
+        self.refuses(np.ones(4).tobytes(), saying="--type")
+        self.refuses(b"\x93NUMPY\x04\x00" + bytes(200), saying="version 4.0")
+
+    def test_unsupported_dtypes(self) -> None:
+        for code, cause in (("c16", "complex"), ("?", "'|b1'"), ("u4", "unsigned"), ("O", "pickled")):
+            self.refuses(npy(np.zeros(2, code)), saying=cause)
+        self.refuses(npy(np.zeros(2, "f4,f4")), saying="structured")
+        self.refuses(npy([1.0]), "--type=f32", saying="header says f64")
+
+    def test_headers_beyond_reason(self) -> None:
+        self.refuses(b"\x93NUMPY\x02\x00\xff\xff\xff\xff", saying="too large")
+        for shape, cause in (
+            (f"({2**32}, {2**32})", "overflows"),
+            (f"({2**64},)", "overflows"),
+            (f"({2**59},)", "truncated"),
+            ("(-1,)", "0 or more"),
+            ("(" + "1," * 65 + ")", "64 dimensions"),
+        ):
+            header = f"{{'descr': '<f8', 'fortran_order': False, 'shape': {shape}}}"
+            self.refuses(with_header(header), saying=cause)
+        self.refuses(with_header("{'descr': '<f8'}"), saying="damaged")
+
+    def test_mismatched_pairs(self) -> None:
+        dot = ("reduce", "--op=dot", "--on=host", self.file(npy(np.ones(4))))
+        poolbench.rejects(*dot, self.file(npy(np.ones(5)), "y"), saying="has 4 elements")
+        poolbench.rejects(*dot, self.file(npy(np.ones(4, "f4")), "y"), saying="holds f32")
+        poolbench.rejects(*dot, "-", "--type=f64", stdin=bytes(40), saying="has 5")
+        poolbench.rejects(*dot, saying="two files")
+
+    def test_bad_usage(self) -> None:
+        path = self.file(npy(np.ones(4, "i4")))
+        poolbench.rejects("reduce", "--op=sum", saying="missing")
+        poolbench.rejects("reduce", path, saying="--op")
+        poolbench.rejects("reduce", path, "--op=summ", saying="did you mean 'sum'")
+        poolbench.rejects("reduce", path, path, "--op=sum", saying="one file")
+        poolbench.rejects("reduce", path, "--op=norm", saying="floating type")
+        poolbench.rejects("reduce", self.folder / "absent", "--op=sum", saying="absent: No such")
+        poolbench.rejects("reduce", self.folder, "--op=sum", saying="Is a directory")
+        outcome = poolbench("reduce", path, "--op=sum", "--on=gpu", status=2, env=NO_GPU)
+        self.assertIn("GPU", outcome.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,183 @@
+"""poolbench report and poolbench compare."""
+
+from __future__ import annotations
+
+import json
+import unittest
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import Any
+
+from harness import NO_GPU, Argument, Program, main, poolbench, scratch, standin
+
+probe = Program("POOLBENCH_PROBE")
+
+
+class Page(HTMLParser):
+    """The elements and text of a page, whose tags must nest properly."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.elements: list[tuple[str, dict[str, str | None]]] = []
+        self.open: list[str] = []
+        self.text = ""
+        self.feed(path.read_text(encoding="utf-8"))
+        assert self.elements and not self.open
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.elements.append((tag, dict(attrs)))
+        if tag not in ("meta", "br"):
+            self.open.append(tag)
+
+    def handle_endtag(self, tag: str) -> None:
+        assert self.open.pop() == tag
+
+    def handle_data(self, data: str) -> None:
+        self.text += data
+
+    def all(self, tag: str) -> list[dict[str, str | None]]:
+        return [attributes for name, attributes in self.elements if name == tag]
+
+
+class Saved(unittest.TestCase):
+    def setUp(self) -> None:
+        self.folder = scratch(self)
+        self.page = self.folder / "page.html"
+
+    def save(self, result: Any) -> Path:
+        path = self.folder / f"{len(list(self.folder.iterdir()))}.json"
+        path.write_text(json.dumps(result), encoding="utf-8")
+        return path
+
+    def probed(self, *flags: Argument) -> Path:
+        return self.save(probe.json(*flags))
+
+
+class Report(Saved):
+    def test_saved_results_give_every_kind_of_chart(self) -> None:
+        poolbench("report", "-o", self.page, self.probed("--sizes=4k..1M"), self.probed("--pool"))
+        page = Page(self.page)
+        self.assertEqual(len(page.all("svg")), 8)
+        self.assertIn("Verdict plain.", page.text)
+        self.assertIn("line plain", page.text)
+        self.assertEqual(page.text.count("stand-in, not hardware"), 4)
+
+        fast, slow = (
+            [[float(n) for n in vertex.split(",")] for vertex in str(line["points"]).split()]
+            for line in page.all("polyline")[:2]
+        )
+        self.assertEqual([x for x, _ in fast], [x for x, _ in slow])
+        self.assertTrue(all(above[1] < below[1] for above, below in zip(fast, slow)))
+        self.assertAlmostEqual(fast[1][0] - fast[0][0], fast[4][0] - fast[3][0], delta=0.2)
+
+    def test_labels_stay_text_and_nothing_is_fetched(self) -> None:
+        label = "</title></svg><script>x</script>\"' onload=\"x &amp; <img src=x>"
+        poolbench("report", "-o", self.page, self.probed(f"--label={label}"))
+        page = Page(self.page)
+        self.assertIn(label, page.text)
+        self.assertEqual(page.all("script") + page.all("img") + page.all("link"), [])
+        for _, attributes in page.elements:
+            self.assertFalse({"src", "onload"} & set(attributes))
+            self.assertTrue(str(attributes.get("href", "#")).startswith("#"))
+
+    def test_it_runs_the_experiments_on_four_devices(self) -> None:
+        result = standin.json("report", "--quick", "--repeats=1", "-o", self.page)
+        page = Page(self.page)
+        self.assertIn("NOT HARDWARE", page.text)
+        self.assertGreater(len(result["results"]), 1)
+        for part in result["results"]:
+            self.assertIn(part["verdicts"][0], page.text, part["command"])
+            self.assertIs(part["hardware"], False, part["command"])
+
+        again = self.folder / "again.html"
+        poolbench("report", self.save(result), "--output", again)
+        self.assertEqual(Page(again).text, page.text)
+
+    def test_only_and_common_options_reach_the_experiments(self) -> None:
+        flags = ("--quick", "--only=overview", "--repeats=2", "-o", self.page)
+        (part,) = poolbench.json("report", *flags, env=NO_GPU)["results"]
+        self.assertEqual(len(part["rows"][0]["samples"]["bandwidth"]), 2)
+        self.assertIn("there is no GPU", Page(self.page).text)
+
+    def test_members_of_the_wrong_type_or_size_do_no_harm(self) -> None:
+        for junk in (None, "text", [[]], -1.7e308, 1.7e308, 5e-324, 0):
+            result = probe.json()
+            result.update(machine=junk, verdicts=junk, settings=junk, text=junk)
+            result["rows"][0].update(bytes=junk, bandwidth=junk, begin=junk, samples=junk)
+            result["rows"].append(junk)
+            result["tables"][0]["charts"].append({"kind": "bars", "x": junk, "value": "seconds"})
+            result["tables"].append(junk)
+            path = self.save(result)
+            poolbench("report", "-o", self.page, path)
+            self.assertNotIn("nan", str(Page(self.page).elements))
+            poolbench("compare", path, path)
+
+    def test_bad_input_leaves_files_as_they_were(self) -> None:
+        good = self.probed()
+        poolbench.rejects("report", "-o", self.page, self.save([1]), saying="not a result")
+        poolbench.rejects("report", "-o", self.page, "--only=overveiw", saying="'overview'")
+        poolbench.rejects("report", "-o", self.page, "--only=report", saying="not an experiment")
+        standin.rejects("report", "-o", self.page, "--devices=9", saying="no page")
+        self.assertFalse(self.page.exists())
+        poolbench.rejects("report", "-o", good, good, saying="overwrite")
+        poolbench.rejects("report", "-o", good, self.folder / "absent", saying="No such file")
+        self.assertEqual(json.loads(good.read_text())["command"], "probe")
+        poolbench.rejects("report", "-o", self.folder / "no/page", good, saying="cannot write")
+
+    def test_a_write_error_is_an_error(self) -> None:
+        outcome = poolbench("report", "-o", "/dev/full", self.probed(), status=1)
+        self.assertIn("No space left", outcome.stderr)
+
+
+class Compare(Saved):
+    def test_a_regression_exits_with_1_and_is_named(self) -> None:
+        before, after = self.probed("--times=100,101,102"), self.probed("--times=150,151,152")
+        result = poolbench("compare", before, after, "--json", status=1).json()
+        self.assertEqual((result["compared"], result["regressions"]), (8, 8))
+        self.assertEqual(result["rows"][0]["case"], "plain, a, 4 KiB")
+        self.assertIn("Look first at probe", result["verdicts"][0])
+        self.assertEqual(poolbench.json("compare", after, before)["improvements"], 8)
+
+    def test_a_change_within_noise_is_none(self) -> None:
+        before, after = self.probed("--times=50,100,150"), self.probed("--times=70,120,170")
+        result = poolbench.json("compare", before, after)
+        self.assertEqual((result["compared"], result["rows"]), (8, []))
+        self.assertEqual(len(poolbench.json("compare", before, after, "--all")["rows"]), 8)
+
+    def test_the_threshold(self) -> None:
+        before, after = self.probed("--times=100"), self.probed("--times=104")
+        self.assertIn("No regression", poolbench("compare", before, after).stdout)
+        poolbench("compare", before, after, "--threshold=3", status=1)
+
+    def test_one_sample_cannot_be_judged(self) -> None:
+        before, after = (self.probed("--repeats=1", f"--times={t}") for t in (100, 200))
+        self.assertIn("Too few samples", poolbench("compare", before, after).stdout)
+
+    def test_rows_pair_by_their_keys_and_the_rest_is_counted(self) -> None:
+        before, after = self.probed("--sizes=1000001,1M,4k"), self.probed("--sizes=4k,1000002,1M")
+        result = poolbench.json("compare", before, after)
+        self.assertEqual((result["compared"], result["rows"]), (8, []))
+        self.assertEqual([text[-4:] for text in result["left_out"]], [": 2.", ": 2."])
+        self.assertIn("differ in --sizes", result["text"][0])
+
+    def test_files_that_cannot_be_compared(self) -> None:
+        good = self.probed()
+        for other, cause in (
+            (self.probed("--sizes=7"), "no measured row"),
+            (self.probed("--pool"), "real hardware"),
+            (self.save({**probe.json(), "command": "other"}), "'other'"),
+            (self.save({**probe.json(), "schema": 2}), "schema 2"),
+            (self.folder, "Is a directory"),
+        ):
+            poolbench.rejects("compare", good, other, saying=cause)
+        poolbench.rejects("compare", good, "-", stdin=probe("--csv").stdout.encode(), saying="not JSON")
+        poolbench.rejects("compare", good, saying="missing")
+
+    def test_a_byte_order_mark_is_skipped(self) -> None:
+        path = self.probed()
+        outcome = poolbench("compare", path, "-", stdin=b"\xef\xbb\xbf" + path.read_bytes())
+        self.assertIn("No regression", outcome.stdout)
+
+
+if __name__ == "__main__":
+    main()
