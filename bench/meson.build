@@ -55,3 +55,4 @@ poolbench = executable('poolbench', bench_product_sources,
   dependencies: [gpupool_dep, bench_dependencies, bench_product_dependencies],
   install: true,
   install_rpath: installed_rpath)
+install_man('../docs/poolbench.1')

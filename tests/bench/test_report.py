@@ -100,7 +100,8 @@ class Report(Saved):
         self.assertIn("there is no GPU", Page(self.page).text)
 
     def test_members_of_the_wrong_type_or_size_do_no_harm(self) -> None:
-        for junk in (None, "text", [[]], -1.7e308, 1.7e308, 5e-324, 0):
+        misfits: list[Any] = [None, "text", [[]], -1.7e308, 1.7e308, 5e-324, 0]
+        for junk in misfits:
             result = probe.json()
             result.update(machine=junk, verdicts=junk, settings=junk, text=junk)
             result["rows"][0].update(bytes=junk, bandwidth=junk, begin=junk, samples=junk)
