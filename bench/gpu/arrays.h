@@ -5,6 +5,9 @@
 
 #include "gpu/rig.h"
 
+/* What an array holds when its contents are all the same to the measurement. */
+#define RANDOM_DOUBLES ((pattern){.type = GPUPOOL_F64, .seed = 1})
+
 bool array_fill(rig *self, int place, pattern source, void *array, size_t bytes);
 bool array_clear(rig *self, int place, void *array, size_t bytes);
 

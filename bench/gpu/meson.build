@@ -1,5 +1,6 @@
 bench_sources += files(
-  'arrays.c', 'library.c', 'reference.c', 'rig.c', 'slices.c', 'team.c', 'waits.c')
+  'arrays.c', 'library.c', 'reference.c', 'rig.c', 'slices.c', 'team.c', 'transfers.c',
+  'waits.c')
 
 # The tables of gpu.h: for the tests' stand-in, for a build without CUDA, and the real ones.
 bench_standin_sources += files('runtime.c', '../../tests/experiments/standin_kernels.c')

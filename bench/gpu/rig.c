@@ -53,15 +53,18 @@ bool rig_is_device(const rig *self, int place) {
     return place >= 0 && place < self->gpus;
 }
 
-void *rig_allocate(rig *self, int place, size_t bytes) {
+static void *allocate_in_pool(rig *self, gpupool_memory_kind kind, int worker, size_t bytes) {
+    const gpupool_allocation *const wanted =
+        GPUPOOL_ALLOCATION(.bytes = bytes, .kind = kind, .on = GPUPOOL_WORKER(worker));
     void *data = NULL;
-    if (place != PLACE_PAGEABLE) {
-        const gpupool_allocation *const wanted =
-            place == PLACE_PINNED ? GPUPOOL_ALLOCATION(.bytes = bytes, .kind = GPUPOOL_PINNED)
-                                  : GPUPOOL_ALLOCATION(.bytes = bytes, .on = GPUPOOL_WORKER(place));
-        return rig_check(self, gpupool_alloc(self->pool, wanted, &data)) ? data : NULL;
+    return rig_check(self, gpupool_alloc(self->pool, wanted, &data)) ? data : NULL;
+}
+
+void *rig_allocate_near(rig *self, int place, int worker, size_t bytes) {
+    if (place == PLACE_PINNED) {
+        return allocate_in_pool(self, GPUPOOL_PINNED, worker, bytes);
     }
-    data = malloc(bytes);
+    void *const data = malloc(bytes);
     if (!data) {
         rig_fail(self, "out of memory for a buffer of %zu bytes", bytes);
         return NULL;
@@ -70,6 +73,11 @@ void *rig_allocate(rig *self, int place, size_t bytes) {
     *buffer = (rig_buffer){.next = self->pageable, .data = data};
     self->pageable = buffer;
     return data;
+}
+
+void *rig_allocate(rig *self, int place, size_t bytes) {
+    return place >= 0 ? allocate_in_pool(self, GPUPOOL_DEVICE, place, bytes)
+                      : rig_allocate_near(self, place, 0, bytes);
 }
 
 /* The number after `label` on a line of a file, or SIZE_MAX. */
@@ -115,12 +123,16 @@ size_t rig_room(rig *self, int place) {
     return bytes / 4 * 3 / sharers;
 }
 
+gpupool_counters rig_worker_counters(gpupool *pool, int worker) {
+    gpupool_counters counters = *GPUPOOL_COUNTERS();
+    gpupool_get_counters(pool, worker, &counters);
+    return counters;
+}
+
 gpupool_counters rig_counters(gpupool *pool) {
     gpupool_counters total = *GPUPOOL_COUNTERS();
     for (int worker = 0; worker < gpupool_worker_count(pool); worker++) {
-        gpupool_counters counters = *GPUPOOL_COUNTERS();
-        gpupool_get_counters(pool, worker, &counters);
-        total.jobs += counters.jobs;
+        const gpupool_counters counters = rig_worker_counters(pool, worker);
         total.launches += counters.launches;
         total.wakeups += counters.wakeups;
     }
@@ -166,6 +178,14 @@ bool rig_open(rig *self, bench_run *run, const gpupool_config *config) {
     }
     self->parts = rig_allocate(self, PLACE_PINNED, GPU_REFERENCE_PARTS * sizeof(reference));
     return self->parts != NULL;
+}
+
+bool rig_has_gpu(rig *self, const char *otherwise) {
+    if (self->gpus == 0) {
+        result_left_out(self->run, "%s. There is no GPU: %s", otherwise,
+                        gpupool_no_gpu_reason(self->pool));
+    }
+    return self->gpus > 0;
 }
 
 bool rig_close(rig *self) {

@@ -62,13 +62,21 @@ bool rig_drain(rig *self, bool submitted);
 
 void *rig_allocate(rig *self, int place, size_t bytes);
 
+/* Host memory, PLACE_PINNED or PLACE_PAGEABLE, that is near a worker if it is pinned. */
+void *rig_allocate_near(rig *self, int place, int worker, size_t bytes);
+
 /* How much can be allocated at a place without crowding the machine. Workers on one card share
  * its room, and pinned and pageable memory share theirs. */
 size_t rig_room(rig *self, int place);
 
 bool rig_is_device(const rig *self, int place);
 
-/* The sum of all workers' counters. */
+/* If not, tells the reader what is left out, and why. */
+bool rig_has_gpu(rig *self, const char *otherwise);
+
+gpupool_counters rig_worker_counters(gpupool *pool, int worker);
+
+/* The launches and the wake-ups of all workers together. */
 gpupool_counters rig_counters(gpupool *pool);
 
 #endif

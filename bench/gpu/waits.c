@@ -23,8 +23,7 @@ static int enqueue_kernel(const waited_calls *calls, void *stream) {
                             : gpu_kernels.empty(stream);
 }
 
-/* A host worker has no kernel to wait for, so it sleeps for as long. */
-static int launch_in_pool(const gpupool_context *context, void *argument) {
+int launch_waited(const gpupool_context *context, void *argument) {
     const waited_calls *const calls = argument;
     if (context->device >= 0) {
         return enqueue_kernel(calls, context->stream);
@@ -34,6 +33,7 @@ static int launch_in_pool(const gpupool_context *context, void *argument) {
         struct timespec left = {.tv_sec = (time_t)(calls->kernel_ns / 1000000000),
                                 .tv_nsec = (long)(calls->kernel_ns % 1000000000)};
         while (nanosleep(&left, &left) != 0 && errno == EINTR) {
+            /* A signal came. */
         }
         *calls->elapsed_ns = (uint64_t)((wall_seconds() - begin) * 1e9);
     }
@@ -81,15 +81,30 @@ static void *serve_one_call(void *argument) {
     return NULL;
 }
 
+static bool call_pool(waited_calls *calls) {
+    rig *const owner = calls->rig;
+    const gpupool_call *const call =
+        GPUPOOL_CALL(.function = launch_waited, .argument = calls, .on = GPUPOOL_WORKER(0));
+    if (calls->style == WAIT_POOL) {
+        return rig_check(owner, gpupool_launch(owner->pool, call));
+    }
+    gpupool_job *job = NULL;
+    if (!rig_check(owner, gpupool_submit_launch(owner->pool, call, NULL, &job))) {
+        return false;
+    }
+    while (!gpupool_job_test(job)) {
+        /* The spinning is what is measured. */
+    }
+    return rig_finish(owner, &job);
+}
+
 static bool make_call(handoff *shared) {
     waited_calls *const calls = shared->calls;
     pthread_t thread;
     switch (calls->style) {
-    case WAIT_POOL: {
-        const gpupool_call *const call =
-            GPUPOOL_CALL(.function = launch_in_pool, .argument = calls, .on = GPUPOOL_WORKER(0));
-        return rig_check(calls->rig, gpupool_launch(calls->rig->pool, call));
-    }
+    case WAIT_POOL:
+    case WAIT_POLL:
+        return call_pool(calls);
     case WAIT_HANDOFF:
         handoff_set(shared, HANDOFF_ASKED);
         handoff_wait_while(shared, HANDOFF_ASKED);

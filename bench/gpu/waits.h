@@ -6,6 +6,7 @@
 
 typedef enum wait_style {
     WAIT_POOL,    /* gpupool_launch */
+    WAIT_POLL,    /* a job of the pool, and a loop over gpupool_job_test */
     WAIT_SPIN,    /* launch, then cudaStreamSynchronize */
     WAIT_SLEEP,   /* launch, then a blocking event */
     WAIT_HANDOFF, /* the same on another thread, through a bare condition variable */
@@ -19,6 +20,9 @@ typedef struct waited_calls {
     int calls;
     uint64_t *elapsed_ns; /* pinned, for the kernel's own account of its time */
 } waited_calls;
+
+/* A launch function for the kernel of a waited_calls. A host worker sleeps for as long instead. */
+int launch_waited(const gpupool_context *context, void *argument);
 
 /* Runs on worker 0. Its time is that of the median call, its CPU time the mean of a call, and its
  * first extra the share of a core that the process used. */

@@ -135,7 +135,7 @@ char *peers_buffer(peers *self, int place) {
 
 void *peers_doubles(peers *self, int place, size_t bytes) {
     char *const buffer = peers_buffer(self, place);
-    return buffer && array_fill(&self->rig, place, PEERS_DOUBLES, buffer, bytes) ? buffer : NULL;
+    return buffer && array_fill(&self->rig, place, RANDOM_DOUBLES, buffer, bytes) ? buffer : NULL;
 }
 
 void *peers_blas(peers *self) {

@@ -80,7 +80,7 @@ void rows_host_dot(peers *self) {
         .calls = self->quick ? 5 : 2000,
         .blas_dot = load_openblas(),
     };
-    if (!array_fill(&self->rig, PLACE_PAGEABLE, PEERS_DOUBLES, x, bytes) ||
+    if (!array_fill(&self->rig, PLACE_PAGEABLE, RANDOM_DOUBLES, x, bytes) ||
         !array_answer(&self->rig, PLACE_PAGEABLE, &exact.of, &exact.right)) {
         return;
     }

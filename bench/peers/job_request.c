@@ -164,7 +164,7 @@ void rows_job_request(peers *self) {
     bool ready =
         (shared.clients || rig_fail(&self->rig, "cannot start %d threads", CLIENTS)) &&
         shared.inputs && shared.outputs &&
-        array_fill(&self->rig, PLACE_PINNED, PEERS_DOUBLES, shared.inputs, CLIENTS * bytes);
+        array_fill(&self->rig, PLACE_PINNED, RANDOM_DOUBLES, shared.inputs, CLIENTS * bytes);
     for (int client = 0; client < CLIENTS && ready; client++) {
         ready = rig_cuda(&self->rig, gpu_runtime.open_queue(&shared.queues[client]));
     }

@@ -137,7 +137,7 @@ void rows_job_scale(peers *self) {
     work.of = (operands){.x = self->scratch, .n = 256};
     work.results = rig_allocate(&self->rig, PLACE_PAGEABLE, work.count * sizeof *work.results);
     if (work.results &&
-        array_fill(&self->rig, 0, PEERS_DOUBLES, self->scratch, work.of.n * sizeof(double)) &&
+        array_fill(&self->rig, 0, RANDOM_DOUBLES, self->scratch, work.of.n * sizeof(double)) &&
         array_answer(&self->rig, 0, &work.of, &work.right)) {
         compare_counts(self, (variant){"tiny device sums", forget_sums, tiny_sums, check_sums},
                        &work);

@@ -79,10 +79,8 @@ static void configure_peers(void) {
 static void measure_group(peers *self, const row_group *group) {
     self->id = group->id;
     run_progress(self->run, "%s", group->id);
-    if (group->needs_gpu && self->rig.gpus == 0) {
+    if (group->needs_gpu && !rig_has_gpu(&self->rig, "The rows that need a GPU")) {
         peers_skip(self, "all", "needs a GPU");
-        result_left_out(self->run, "The rows that need a GPU: %s",
-                        gpupool_no_gpu_reason(self->rig.pool));
         return;
     }
     group->measure(self);

@@ -44,9 +44,6 @@ enum {
     PEERS_OUTPUT_BYTES = 64 * 1024
 };
 
-/* The doubles that rows put in their buffers. */
-#define PEERS_DOUBLES ((pattern){.type = GPUPOOL_F64, .seed = 1})
-
 /* ---- fixture.c ---- */
 
 bool peers_open(peers *self, bench_run *run, bool start_every_gpu);
@@ -56,7 +53,7 @@ bool peers_close(peers *self);
  * on first use, and holds what the last row left in it. Null after a failure. */
 char *peers_buffer(peers *self, int place);
 
-/* The same, with `bytes` of PEERS_DOUBLES at its start. */
+/* The same, with `bytes` of RANDOM_DOUBLES at its start. */
 void *peers_doubles(peers *self, int place, size_t bytes);
 
 /* The cuBLAS handle, on the rig's stream; or null, with the reason in `no_blas`. */

@@ -213,7 +213,7 @@ static bool upload(bench_run *run, void *context, trial *figures) {
 static bool check_upload(bench_run *run, void *context) {
     (void)run;
     peers *const shared = ((reductions *)context)->shared;
-    return array_verify(&shared->rig, 0, PEERS_DOUBLES, peers_buffer(shared, 0), shared->transfer);
+    return array_verify(&shared->rig, 0, RANDOM_DOUBLES, peers_buffer(shared, 0), shared->transfer);
 }
 
 void rows_reduce_pinned(peers *self) {

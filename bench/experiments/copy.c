@@ -1,0 +1,473 @@
+/* poolbench copy: bandwidth by size and kind of memory, between GPUs, and with all at once. */
+#include "experiments/sizes.h"
+#include "gpu/transfers.h"
+
+#include <gpupool_machine.h>
+
+enum {
+    MEMORY_PINNED,
+    MEMORY_PAGEABLE,
+    MEMORY_KINDS
+};
+
+enum {
+    UP,
+    DOWN,
+    BOTH,
+    DIRECTIONS
+};
+
+enum {
+    TRIAL_BYTES = 16 << 20,
+    MOST_CALLS = 50,
+    GROUP_BYTES = 256 << 20
+};
+
+static const char *const memory_names[] = {"pinned", "pageable", NULL};
+static const char *const direction_names[] = {"up", "down", "both", NULL};
+static const int memory_places[] = {PLACE_PINNED, PLACE_PAGEABLE};
+
+static size_list sizes;
+static unsigned chosen_memory;
+static unsigned chosen_directions;
+static bool with_peer_traffic;
+
+/* Copies to the next GPU that go on, one after another, until they are stopped. */
+typedef struct traffic {
+    struct experiment *shared;
+    gpupool_transfer transfer;
+} traffic;
+
+typedef struct card {
+    link_buffers links[MEMORY_KINDS];
+    double limit; /* of its link, each way; NaN if unknown */
+    flow to_next; /* for peer traffic */
+    traffic background;
+} card;
+
+typedef struct experiment {
+    rig rig;
+    card *cards;
+    int first_memory;
+    size_t group_bytes; /* of each copy when several GPUs take part */
+    atomic_bool traffic_goes_on;
+} experiment;
+
+/* Copies of one size, kind and direction on a range of workers. */
+typedef struct cell {
+    transfers set; /* first, since the variants' context points to it */
+    experiment *shared;
+    int memory;
+    int direction;
+    double limit;
+    variant plain; /* for trials that add peer traffic to it */
+} cell;
+
+static cell make_cell(experiment *self, int first, int count, int memory, int direction,
+                      size_t bytes) {
+    bench_run *const run = self->rig.run;
+    flow *const flows = run_allocate(run, 2 * (size_t)count, sizeof *flows);
+    const size_t calls = run_get_settings(run)->quick ? 1 : (TRIAL_BYTES + bytes - 1) / bytes;
+    cell made = {.set = {&self->rig, flows, 0, bytes, calls < MOST_CALLS ? (int)calls : MOST_CALLS},
+                 .shared = self,
+                 .memory = memory,
+                 .direction = direction};
+    for (const card *own = &self->cards[first]; own < &self->cards[first + count]; own++) {
+        if (direction != DOWN) {
+            flows[made.set.count++] = own->links[memory].up;
+        }
+        if (direction != UP) {
+            flows[made.set.count++] = own->links[memory].down;
+        }
+        made.limit += own->limit * (direction == BOTH ? 2 : 1);
+    }
+    /* Workers on one card share its link. */
+    if (count > 1) {
+        made.limit *= (double)pool_card_count(self->rig.pool, count) / count;
+    }
+    return made;
+}
+
+static double add_rate(result_row *row, const cell *copies, const variant *timed) {
+    const transfers *const set = &copies->set;
+    const series rates =
+        series_rate(set->rig->run, (double)(set->bytes * set->count), &timed->seconds);
+    row_text(row, "memory", memory_names[copies->memory]);
+    row_text(row, "direction", set->rig->gpus > 0 ? direction_names[copies->direction] : "host");
+    row_integer(row, "bytes", (int64_t)set->bytes);
+    row_number(row, "seconds", series_median(&timed->seconds));
+    row_samples(row, "rate", rates);
+    row_number(row, "of_link", series_median(&rates) / copies->limit);
+    return series_median(&rates);
+}
+
+/* ---- The sweep over sizes, on the first GPU ---- */
+
+static void conclude_sweep(const experiment *self, const cell *first, const double *rates,
+                           double pageable_rate) {
+    bench_run *const run = self->rig.run;
+    const double top = rates[sizes.count - 1];
+    size_t enough = 0;
+    while (rates[enough] < 0.8 * top) {
+        enough++;
+    }
+    const char *const size = run_quantity(run, (double)sizes.values[enough], UNIT_BYTES);
+    const char *const what =
+        self->rig.gpus == 0
+            ? "Copies within host memory"
+            : run_format(run, "Copies of %s memory (%s) on %s", memory_names[first->memory],
+                         direction_names[first->direction],
+                         pool_worker_name(run, self->rig.pool, 0));
+    const char *const share =
+        isnan(first->limit) ? ""
+                            : run_format(run, ", %.0f%% of the link", 100 * top / first->limit);
+    result_verdict(run,
+                   "%s reach %s%s, and 80%% of that from %s on: make copies at least that large, "
+                   "or submit many before you wait.",
+                   what, run_quantity(run, top, UNIT_BYTES_PER_SECOND), share, size);
+    if (first->memory != MEMORY_PINNED) {
+        return;
+    }
+    if (pageable_rate > 0) {
+        result_verdict(run, "Pageable memory gets %.0f%% of that: %s.", 100 * pageable_rate / top,
+                       pageable_rate < 0.8 * top ? "pin the buffers that are copied often"
+                                                 : "pinning would gain little but CPU time");
+    }
+    if (top < first->limit / 2 && first->set.bytes >= TRIAL_BYTES) {
+        result_verdict(run, "That is far under the link's limit: run `poolbench doctor`.");
+    }
+}
+
+static size_t choose_cells(experiment *self, size_t bytes, cell *cells) {
+    size_t count = 0;
+    for (int memory = 0; memory < MEMORY_KINDS; memory++) {
+        for (int direction = 0; direction < DIRECTIONS; direction++) {
+            if (chosen_memory & 1U << memory && chosen_directions & 1U << direction) {
+                cells[count++] = make_cell(self, 0, 1, memory, direction, bytes);
+            }
+        }
+    }
+    return count;
+}
+
+static bool sweep(experiment *self) {
+    static const table_column columns[] = {
+        {"bytes", "size", UNIT_BYTES, COLUMN_KEY},
+        {"memory", "memory", UNIT_NONE, COLUMN_KEY},
+        {"direction", "direction", UNIT_NONE, COLUMN_KEY},
+        {"seconds", "time", UNIT_SECONDS},
+        {"rate", "rate", UNIT_BYTES_PER_SECOND, COLUMN_HIGHER_BETTER},
+        {"of_link", "of the link", UNIT_FRACTION},
+        {NULL},
+    };
+    bench_run *const run = self->rig.run;
+    const char *const title =
+        run_format(run, "One copy at a time: %s",
+                   pool_workers_phrase(run, self->rig.pool, self->rig.gpus > 0));
+    result_table *const table = result_add_table(
+        run, "rows", self->rig.gpus > 0 ? title : "Copies within host memory", columns);
+    table_add_chart(table, &(table_chart){CHART_CURVES, "Bandwidth by size", "bytes", "rate",
+                                          "memory,direction"});
+    cell cells[MEMORY_KINDS * DIRECTIONS] = {0};
+    variant variants[MEMORY_KINDS * DIRECTIONS];
+    double first_rates[LIST_CAPACITY] = {0};
+    double pageable_rate = 0;
+    for (size_t index = 0; index < sizes.count; index++) {
+        const char *const name = run_quantity(run, (double)sizes.values[index], UNIT_BYTES);
+        const size_t count = choose_cells(self, sizes.values[index], cells);
+        for (size_t kind = 0; kind < count; kind++) {
+            variants[kind] = transfers_variant(name, &cells[kind].set);
+        }
+        if (!measure(run, variants, count)) {
+            return false;
+        }
+        for (size_t kind = 0; kind < count; kind++) {
+            const double rate = add_rate(table_add_row(table), &cells[kind], &variants[kind]);
+            if (kind == 0) {
+                first_rates[index] = rate;
+            } else if (cells[kind].direction == cells[0].direction) {
+                pageable_rate = rate;
+            }
+        }
+    }
+    conclude_sweep(self, &cells[0], first_rates, pageable_rate);
+    return true;
+}
+
+/* ---- From each GPU to each other ---- */
+
+static bool measure_pair(experiment *self, result_table *table, int from, int to, int *detours) {
+    static const char *const path_names[] = {"same card", "direct", "through the host",
+                                             "through the host: direct is broken"};
+    rig *const owner = &self->rig;
+    const flow across = {.to = self->cards[to].links[self->first_memory].up.to,
+                         .from = self->cards[from].links[self->first_memory].down.from,
+                         .place = to};
+    transfers set = {owner, &across, 1, self->group_bytes, 1};
+    variant timed = transfers_variant("peer copies", &set);
+    gpupool_peer_path path = GPUPOOL_PEER_SAME_DEVICE;
+    if (!rig_check(owner, gpupool_get_peer_path(owner->pool, from, to, &path)) ||
+        !measure(owner->run, &timed, 1)) {
+        return false;
+    }
+    *detours += path >= GPUPOOL_PEER_UNSUPPORTED;
+    const series rates = series_rate(owner->run, (double)set.bytes, &timed.seconds);
+    const double limit = fmin(self->cards[from].limit, self->cards[to].limit);
+    result_row *const row = table_add_row(table);
+    row_text(row, "from", pool_worker_name(owner->run, owner->pool, from));
+    row_text(row, "to", pool_worker_name(owner->run, owner->pool, to));
+    row_text(row, "path", path_names[path]);
+    row_samples(row, "rate", rates);
+    row_number(row, "of_link",
+               path == GPUPOOL_PEER_SAME_DEVICE ? NAN : series_median(&rates) / limit);
+    return true;
+}
+
+static bool peer_matrix(experiment *self) {
+    static const table_column columns[] = {
+        {"from", "from", UNIT_NONE, COLUMN_KEY},
+        {"to", "to", UNIT_NONE, COLUMN_KEY},
+        {"path", "path"},
+        {"rate", "rate", UNIT_BYTES_PER_SECOND, COLUMN_HIGHER_BETTER},
+        {"of_link", "of the PCIe link", UNIT_FRACTION},
+        {NULL},
+    };
+    bench_run *const run = self->rig.run;
+    const int count = self->rig.gpus;
+    result_table *const table = result_add_table(run, "peers", "Peer copies", columns);
+    table_add_chart(table, &(table_chart){CHART_HEAT_MAP, "Peer bandwidth", "to", "rate", "from"});
+    int detours = 0;
+    for (int from = 0; from < count; from++) {
+        for (int to = 0; to < count; to++) {
+            if (from != to && !measure_pair(self, table, from, to, &detours)) {
+                return false;
+            }
+        }
+    }
+    if (detours > 0) {
+        result_verdict(run,
+                       "%d of %d peer paths go through the host: keep work that exchanges much "
+                       "data on one card or a direct pair, and see `poolbench doctor`.",
+                       detours, count * (count - 1));
+    }
+    return true;
+}
+
+/* ---- Each GPU alone, and all at once ---- */
+
+static void send_traffic(gpupool_job *job, gpupool_status status, void *user) {
+    traffic *const stream = user;
+    rig *const owner = &stream->shared->rig;
+    if (status != GPUPOOL_OK) {
+        rig_fail(owner, "peer traffic: %s", gpupool_job_error(job));
+    } else if (atomic_load(&stream->shared->traffic_goes_on)) {
+        const gpupool_options *const again =
+            GPUPOOL_OPTIONS(.callback = send_traffic, .user = user);
+        rig_check(owner, gpupool_submit_copy(owner->pool, &stream->transfer, again, NULL));
+    }
+}
+
+static bool copy_amid_traffic(bench_run *run, void *context, trial *figures) {
+    const cell *const copies = context;
+    experiment *const self = copies->shared;
+    rig *const owner = &self->rig;
+    atomic_store(&self->traffic_goes_on, true);
+    for (int worker = 0; worker < owner->gpus; worker++) {
+        send_traffic(NULL, GPUPOOL_OK, &self->cards[worker].background);
+    }
+    bool copied = copies->plain.work(run, context, figures);
+    atomic_store(&self->traffic_goes_on, false);
+    copied = rig_drain(owner, copied) && !atomic_load(&owner->failed);
+    for (int worker = 0; worker < owner->gpus && copied; worker++) {
+        const flow *const sent = &self->cards[worker].to_next;
+        copied = array_verify(owner, sent->place, RANDOM_DOUBLES, sent->to, self->group_bytes);
+    }
+    return copied;
+}
+
+static bool measure_group(experiment *self, result_table *table, int direction) {
+    rig *const owner = &self->rig;
+    bench_run *const run = owner->run;
+    const int gpus = owner->gpus;
+    const int count = gpus + 1 + with_peer_traffic;
+    const char *const everyone = pool_workers_phrase(run, owner->pool, gpus);
+    cell *const cells = run_allocate(run, (size_t)count, sizeof *cells);
+    variant *const variants = run_allocate(run, (size_t)count, sizeof *variants);
+    for (int index = 0; index < count; index++) {
+        const bool alone = index < gpus;
+        cells[index] = make_cell(self, alone ? index : 0, alone ? 1 : gpus, self->first_memory,
+                                 direction, self->group_bytes);
+        variants[index] = cells[index].plain = transfers_variant(
+            alone ? pool_worker_name(run, owner->pool, index) : everyone, &cells[index].set);
+    }
+    if (with_peer_traffic) {
+        variants[count - 1].name = run_format(run, "%s, with peer traffic", everyone);
+        variants[count - 1].work = copy_amid_traffic;
+    }
+    if (!measure(run, variants, (size_t)count)) {
+        return false;
+    }
+    double *const rates = run_allocate(run, (size_t)count, sizeof *rates);
+    double apart = 0;
+    for (int index = 0; index < count; index++) {
+        result_row *const row = table_add_row(table);
+        row_text(row, "on", variants[index].name);
+        rates[index] = add_rate(row, &cells[index], &variants[index]);
+        apart += index < gpus ? rates[index] : 0;
+    }
+    const char *const amid =
+        with_peer_traffic ? run_format(run, ", and %s with peer traffic",
+                                       run_quantity(run, rates[count - 1], UNIT_BYTES_PER_SECOND))
+                          : "";
+    result_verdict(run, "At once (%s), %s move %s, %.0f%% of their sum alone%s: %s.",
+                   direction_names[direction], everyone,
+                   run_quantity(run, rates[gpus], UNIT_BYTES_PER_SECOND), 100 * rates[gpus] / apart,
+                   amid,
+                   rates[gpus] < 0.8 * apart
+                       ? "they share a link or the host's memory; `poolbench topo` shows which"
+                       : "copy to all of them together");
+    return true;
+}
+
+static bool groups(experiment *self) {
+    static const table_column columns[] = {
+        {"direction", "direction", UNIT_NONE, COLUMN_KEY},
+        {"on", "on", UNIT_NONE, COLUMN_KEY},
+        {"memory", "memory", UNIT_NONE, COLUMN_KEY},
+        {"bytes", "each copy", UNIT_BYTES, COLUMN_KEY},
+        {"seconds", "time", UNIT_SECONDS},
+        {"rate", "rate", UNIT_BYTES_PER_SECOND, COLUMN_HIGHER_BETTER},
+        {"of_link", "of the links", UNIT_FRACTION},
+        {NULL},
+    };
+    result_table *const table =
+        result_add_table(self->rig.run, "together", "Each alone, and all at once", columns);
+    table_add_chart(
+        table, &(table_chart){CHART_BARS, "Alone and at once", "on", "rate", .panel = "direction"});
+    bool measured = true;
+    for (int direction = 0; direction < DIRECTIONS && measured; direction++) {
+        measured = !(chosen_directions & 1U << direction) || measure_group(self, table, direction);
+    }
+    return measured;
+}
+
+/* ---- Setting up ---- */
+
+/* What card and slot can both do: the link's state of the moment may be an idle card's. */
+static double link_limit(gpupool *pool, int worker) {
+    gpupool_worker_info info = *GPUPOOL_WORKER_INFO();
+    gpupool_gpu_info gpu = *GPUPOOL_GPU_INFO();
+    gpupool_machine *machine = NULL;
+    const gpupool_machine_source *const source =
+        GPUPOOL_MACHINE_SOURCE(.pci_bus_ids = &info.pci_bus_id, .gpu_count = 1);
+    if (gpupool_get_worker_info(pool, worker, &info) == GPUPOOL_OK &&
+        gpupool_machine_create(source, &machine) == GPUPOOL_OK) {
+        gpupool_machine_get_gpu(machine, 0, &gpu);
+    }
+    gpupool_machine_destroy(machine);
+    const double card_rate = gpu.card_link.bytes_per_second;
+    const double slot_rate = gpu.slot_link.bytes_per_second;
+    const double most = slot_rate > 0 ? fmin(card_rate, slot_rate) : card_rate;
+    const double limit = fmax(most, gpu.link.bytes_per_second);
+    return limit > 0 ? limit : NAN;
+}
+
+static bool open_card(experiment *self, int worker) {
+    rig *const owner = &self->rig;
+    card *const own = &self->cards[worker];
+    own->limit = owner->gpus > 0 ? link_limit(owner->pool, worker) : NAN;
+    if (owner->gpus > 0 && isnan(own->limit)) {
+        result_left_out(owner->run, "Some shares of the link: the system does not give its speed.");
+    }
+    for (int memory = 0; memory < MEMORY_KINDS; memory++) {
+        const bool needed =
+            worker == 0 ? chosen_memory & 1U << memory : memory == self->first_memory;
+        const size_t bytes = worker == 0 ? sizes.values[sizes.count - 1] : self->group_bytes;
+        if (needed &&
+            !link_buffers_open(owner, worker, memory_places[memory], bytes, &own->links[memory])) {
+            return false;
+        }
+    }
+    if (with_peer_traffic && owner->gpus > 1) {
+        const int next = (worker + 1) % owner->gpus;
+        own->to_next = (flow){.to = rig_allocate(owner, next, self->group_bytes),
+                              .from = own->links[self->first_memory].down.from,
+                              .place = next};
+        own->background =
+            (traffic){self, *GPUPOOL_TRANSFER(.to = own->to_next.to, .from = own->to_next.from,
+                                              .bytes = self->group_bytes)};
+        return own->to_next.to != NULL;
+    }
+    return true;
+}
+
+/* The sweep has a source and a destination on each side, for each kind of memory. */
+static void drop_sizes_without_room(rig *owner) {
+    const size_t host_room = rig_room(owner, PLACE_PAGEABLE);
+    const size_t device_room = rig_room(owner, 0);
+    const size_t largest = (host_room < device_room ? host_room : device_room) / 4;
+    while (sizes.count > 1 && sizes.values[sizes.count - 1] > largest) {
+        sizes.count--;
+        result_left_out(owner->run, "Sizes over %s: memory is short.",
+                        run_quantity(owner->run, (double)largest, UNIT_BYTES));
+    }
+}
+
+static bool measure_all(experiment *self) {
+    rig *const owner = &self->rig;
+    if (!rig_has_gpu(owner, "Uploads, downloads and peer copies")) {
+        chosen_memory = 1U << MEMORY_PAGEABLE;
+        chosen_directions = 1U << UP;
+    } else if (pool_card_count(owner->pool, owner->gpus) == 1) {
+        result_left_out(owner->run,
+                        "Copies between GPUs, and on several at once: there is only one.");
+    }
+    sort_sizes(&sizes);
+    drop_sizes_without_room(owner);
+    const size_t largest = sizes.values[sizes.count - 1];
+    const int count = owner->gpus > 0 ? owner->gpus : 1;
+    self->group_bytes = largest < GROUP_BYTES ? largest : GROUP_BYTES;
+    self->first_memory = chosen_memory & 1U << MEMORY_PINNED ? MEMORY_PINNED : MEMORY_PAGEABLE;
+    self->cards = run_allocate(owner->run, (size_t)count, sizeof *self->cards);
+    run_progress(owner->run, "making the buffers");
+    bool measured = true;
+    for (int worker = 0; worker < count && measured; worker++) {
+        measured = open_card(self, worker);
+    }
+    return measured && sweep(self) && (count == 1 || (peer_matrix(self) && groups(self)));
+}
+
+static bool run_copy(bench_run *run) {
+    experiment self = {.cards = NULL};
+    const bool measured = rig_open(&self.rig, run, NULL) && measure_all(&self);
+    return rig_close(&self.rig) && measured;
+}
+
+static const command_option options[] = {
+    {"sizes", OPTION_SIZES, &sizes, "LIST", "the bytes of a copy", "4KiB..1GiB", "4KiB,64KiB",
+     .minimum = 8, .maximum = (uint64_t)1 << 40},
+    {"memory", OPTION_CHOICES, &chosen_memory, NULL, "the kinds of host memory", "pinned,pageable",
+     .choices = memory_names},
+    {"direction", OPTION_CHOICES, &chosen_directions, NULL, "to the GPU, from it, or both at once",
+     "up,down,both", .choices = direction_names},
+    {"peer-traffic", OPTION_FLAG, &with_peer_traffic, NULL,
+     "also time all GPUs at once while each copies to the next"},
+    {NULL},
+};
+
+const bench_command copy_command = {
+    .name = "copy",
+    .summary = "bandwidth by size: pinned and pageable, up and down, peer to peer, all at once",
+    .description =
+        "Sweeps the sizes on the first GPU, waiting for each copy. With several GPUs it also "
+        "copies from each to each, and to each alone and to all at once, at the largest size or "
+        "256 MiB if that is less; --devices chooses which take part. The link's limit is before "
+        "packet overhead, so no copy reaches all of it.",
+    .examples =
+        (const char *const[]){"poolbench copy", "poolbench copy --sizes 33.5MB --memory pinned",
+                              "poolbench copy --devices 0,2 --peer-traffic", NULL},
+    .options = options,
+    .repeats = 5,
+    .traits = COMMAND_EXPERIMENT,
+    .run = run_copy,
+};

@@ -1,0 +1,247 @@
+/* poolbench crossover: the size from which each way to run a dot or a sum is the fastest. */
+#include "experiments/sizes.h"
+#include "gpu/slices.h"
+
+typedef enum way {
+    WAY_CALLER,
+    WAY_HOST,
+    WAY_AUTO,
+    /* The rest need a GPU, and the last two have their data on it. */
+    WAY_GPU,
+    WAY_RESIDENT,
+    WAY_FUSED,
+    WAY_COUNT
+} way;
+
+static const struct {
+    const char *key;
+    const char *phrase;
+    gpupool_route route;
+} ways[WAY_COUNT] = {
+    {"caller", "the calling thread", GPUPOOL_ROUTE_CALLER},
+    {"host", "the host workers", GPUPOOL_ROUTE_HOST},
+    {"auto", "the pool's choice", GPUPOOL_ROUTE_AUTO},
+    {"gpu", "the GPU", GPUPOOL_ROUTE_GPU},
+    {"resident", "one blocking call at a time", GPUPOOL_ROUTE_AUTO},
+    {"fused", "calls submitted together", GPUPOOL_ROUTE_AUTO},
+};
+
+enum {
+    MOST_SLICES = 1024,
+    UNCACHED_ELEMENTS = 1 << 25
+};
+
+static const gpupool_op ops[] = {GPUPOOL_DOT, GPUPOOL_SUM};
+static const char *const op_choices[] = {"dot", "sum", NULL};
+static const char *const memory_choices[] = {"pageable", "pinned", NULL};
+
+static size_list sizes;
+static unsigned chosen_ops;
+static int chosen_memory;
+
+typedef struct experiment {
+    rig rig;
+    result_table *table;
+    size_t length;
+    double *on_host;
+    double *on_device;
+    int way_count;
+    double seconds[LIST_CAPACITY][WAY_COUNT]; /* of the operation in hand, by size */
+} experiment;
+
+/* The fastest forced way for data on the host. */
+static way host_winner(const double seconds[WAY_COUNT]) {
+    const way on_cpu = seconds[WAY_HOST] < seconds[WAY_CALLER] ? WAY_HOST : WAY_CALLER;
+    return seconds[WAY_GPU] < seconds[on_cpu] ? WAY_GPU : on_cpu;
+}
+
+static bool measure_size(experiment *self, gpupool_op op, size_t index) {
+    bench_run *const run = self->rig.run;
+    const size_t n = sizes.values[index];
+    const size_t most = run_get_settings(run)->quick ? 16 : MOST_SLICES;
+    slices cut = slices_cut(&self->rig, op, self->on_host, self->length, n, most);
+    slice_calls calls[WAY_COUNT];
+    variant variants[WAY_COUNT];
+    for (int kind = 0; kind < self->way_count; kind++) {
+        calls[kind] = (slice_calls){
+            .cut = &cut,
+            .data = kind >= WAY_RESIDENT ? self->on_device : self->on_host,
+            .route = ways[kind].route,
+            .queued = kind == WAY_FUSED,
+            .calls = kind == WAY_FUSED ? cut.count : slices_calls_per_trial(&cut),
+        };
+        variants[kind] = slice_variant(
+            run_format(run, "%s of %zu, %s", op_name(op), n, ways[kind].key), &calls[kind]);
+    }
+    if (!slices_teach(&cut, self->on_host) || !measure(run, variants, (size_t)self->way_count)) {
+        return false;
+    }
+    result_row *const row = table_add_row(self->table);
+    row_text(row, "op", op_name(op));
+    row_integer(row, "elements", (int64_t)n);
+    for (int kind = 0; kind < WAY_COUNT; kind++) {
+        self->seconds[index][kind] = INFINITY;
+        if (kind < self->way_count) {
+            self->seconds[index][kind] = series_median(&variants[kind].seconds);
+            row_samples(row, ways[kind].key, variants[kind].seconds);
+        }
+    }
+    row_text(row, "taken", route_name(calls[WAY_AUTO].results[calls[WAY_AUTO].calls - 1].route));
+    row_text(row, "best", ways[host_winner(self->seconds[index])].key);
+    return true;
+}
+
+/* "the calling thread from 128, the host workers from 131072" */
+static const char *winners(const experiment *self) {
+    const char *text = "";
+    way last = WAY_COUNT;
+    for (size_t index = 0; index < sizes.count; index++) {
+        const way winner = host_winner(self->seconds[index]);
+        if (winner != last) {
+            text = run_format(self->rig.run, "%s%s%s from %zu", text, index ? ", " : "",
+                              ways[winner].phrase, (size_t)sizes.values[index]);
+        }
+        last = winner;
+    }
+    return text;
+}
+
+/* The size from which a way with resident data stays ahead of the CPU. */
+static const char *overtaking(const experiment *self, way resident) {
+    size_t first = sizes.count;
+    for (; first > 0; first--) {
+        const double *const seconds = self->seconds[first - 1];
+        if (seconds[resident] >= fmin(seconds[WAY_CALLER], seconds[WAY_HOST])) {
+            break;
+        }
+    }
+    if (first == sizes.count) {
+        return "at none of these sizes";
+    }
+    return run_format(self->rig.run, "from %zu", (size_t)sizes.values[first]);
+}
+
+static void conclude(const experiment *self, gpupool_op op) {
+    bench_run *const run = self->rig.run;
+    double worst = 0;
+    size_t worst_size = 0;
+    for (size_t index = 0; index < sizes.count; index++) {
+        const double *const seconds = self->seconds[index];
+        const double cost = seconds[WAY_AUTO] / seconds[host_winner(seconds)];
+        worst_size = cost > worst ? sizes.values[index] : worst_size;
+        worst = fmax(worst, cost);
+    }
+    result_verdict(run,
+                   "For a %s of %s doubles the fastest is %s. The pool's choice takes at worst "
+                   "%.2f times as long, at %zu: %s.",
+                   op_name(op), memory_choices[chosen_memory], winners(self), worst, worst_size,
+                   worst < 1.25 ? "leave the route to it" : "set the route yourself at that size");
+    if (self->rig.gpus > 0) {
+        result_verdict(run,
+                       "With its data already on the GPU, a %s beats the CPU %s with %s, and %s "
+                       "with %s: keep data on the card, and submit small jobs without waiting.",
+                       op_name(op), overtaking(self, WAY_RESIDENT), ways[WAY_RESIDENT].phrase,
+                       overtaking(self, WAY_FUSED), ways[WAY_FUSED].phrase);
+    }
+}
+
+static bool make_data(experiment *self) {
+    rig *const owner = &self->rig;
+    const int place = chosen_memory == 0 ? PLACE_PAGEABLE : PLACE_PINNED;
+    const size_t needed = 2 * sizes.values[sizes.count - 1];
+    const size_t least = run_get_settings(owner->run)->quick ? 1 : UNCACHED_ELEMENTS;
+    self->length = needed > least ? needed : least;
+    const size_t bytes = self->length * sizeof(double);
+    self->on_host = rig_allocate(owner, place, bytes);
+    if (!self->on_host || !array_fill(owner, place, RANDOM_DOUBLES, self->on_host, bytes)) {
+        return false;
+    }
+    if (!rig_has_gpu(owner, "The three ways that use a GPU")) {
+        self->way_count = WAY_GPU;
+        return true;
+    }
+    self->way_count = WAY_COUNT;
+    self->on_device = rig_allocate(owner, 0, bytes);
+    return self->on_device && array_fill(owner, 0, RANDOM_DOUBLES, self->on_device, bytes);
+}
+
+static bool measure_all(experiment *self) {
+    static const table_column columns[] = {
+        {"op", "op", UNIT_NONE, COLUMN_KEY},
+        {"elements", "doubles", UNIT_NONE, COLUMN_KEY},
+        {"caller", "caller", UNIT_SECONDS, COLUMN_LOWER_BETTER},
+        {"host", "host workers", UNIT_SECONDS, COLUMN_LOWER_BETTER},
+        {"gpu", "GPU", UNIT_SECONDS, COLUMN_LOWER_BETTER},
+        {"best", "best"},
+        {"auto", "pool's choice", UNIT_SECONDS, COLUMN_LOWER_BETTER},
+        {"taken", "it took"},
+        {"resident", "on the GPU", UNIT_SECONDS, COLUMN_LOWER_BETTER},
+        {"fused", "there, fused", UNIT_SECONDS, COLUMN_LOWER_BETTER},
+        {NULL},
+    };
+    self->table = result_add_table(self->rig.run, "rows", "Time of one exact reduction", columns);
+    table_add_chart(self->table,
+                    &(table_chart){CHART_CURVES, "Time by size", "elements",
+                                   "caller,host,gpu,auto,resident,fused", .panel = "op"});
+    for (size_t op = 0; op < COUNT_OF(ops); op++) {
+        if (!(chosen_ops & 1U << op)) {
+            continue;
+        }
+        for (size_t index = 0; index < sizes.count; index++) {
+            if (!measure_size(self, ops[op], index)) {
+                return false;
+            }
+        }
+        conclude(self, ops[op]);
+    }
+    return true;
+}
+
+static bool run_crossover(bench_run *run) {
+    experiment *const self = run_allocate(run, 1, sizeof *self);
+    sort_sizes(&sizes);
+    const bool measured = rig_open(&self->rig, run, NULL) && make_data(self) && measure_all(self);
+    return rig_close(&self->rig) && measured;
+}
+
+static const command_option options[] = {
+    {.name = "elements",
+     .kind = OPTION_SIZES,
+     .target = &sizes,
+     .argument = "LIST",
+     .help = "the lengths of the arrays",
+     .preset = "128..32M",
+     .quick = "100,10000",
+     .minimum = 1,
+     .maximum = (uint64_t)1 << 32},
+    {.name = "op",
+     .kind = OPTION_CHOICES,
+     .target = &chosen_ops,
+     .help = "the operations",
+     .preset = "dot,sum",
+     .choices = op_choices},
+    {.name = "memory",
+     .kind = OPTION_CHOICE,
+     .target = &chosen_memory,
+     .help = "the kind of host memory",
+     .preset = "pageable",
+     .choices = memory_choices},
+    {.name = NULL},
+};
+
+const bench_command crossover_command = {
+    .name = "crossover",
+    .summary = "the sizes at which the CPU, the GPU and fused GPU jobs win a dot or a sum",
+    .description =
+        "Times exact dots and sums of doubles by length. Data on the host is reduced on the "
+        "calling thread, on the host workers, on the GPU, and where the pool chooses. Data on the "
+        "GPU is reduced one blocking call at a time, and with up to 1,024 calls submitted "
+        "together, which the pool fuses. Each call has other data, so none is in a cache.",
+    .examples = (const char *const[]){"poolbench crossover",
+                                      "poolbench crossover --op dot --elements 1e3..1e6x10",
+                                      "poolbench crossover --memory pinned", NULL},
+    .options = options,
+    .repeats = 5,
+    .traits = COMMAND_EXPERIMENT,
+    .run = run_crossover,
+};

@@ -1,0 +1,153 @@
+/* poolbench wait: what a sleeping wait costs in time, and what a spinning one costs in CPU. */
+#include "gpu/waits.h"
+
+typedef struct wait_kind {
+    wait_style style;
+    const char *name;
+} wait_kind;
+
+/* The pool's wait comes first, and the spinning one that it is judged against second. */
+static const wait_kind gpu_kinds[] = {{WAIT_POOL, "pool"},
+                                      {WAIT_SPIN, "spinning"},
+                                      {WAIT_SLEEP, "blocking event"},
+                                      {WAIT_THREAD, "thread per call"}};
+static const wait_kind host_kinds[] = {{WAIT_POOL, "pool"}, {WAIT_POLL, "spinning"}};
+
+enum {
+    MOST_KINDS = COUNT_OF(gpu_kinds),
+    TRIAL_MICROSECONDS = 40000,
+    MOST_CALLS = 200
+};
+
+static size_list durations;
+
+typedef struct finding {
+    double job_seconds;
+    double later;
+    double pool_share;
+    double spin_share;
+} finding;
+
+static int calls_for(const bench_run *run, uint64_t microseconds) {
+    const uint64_t calls = TRIAL_MICROSECONDS / (microseconds + 1) + 1;
+    return run_get_settings(run)->quick ? 3 : calls < MOST_CALLS ? (int)calls : MOST_CALLS;
+}
+
+static bool measure_duration(rig *self, result_table *table, uint64_t microseconds,
+                             finding *found) {
+    bench_run *const run = self->run;
+    const wait_kind *const kinds = self->gpus > 0 ? gpu_kinds : host_kinds;
+    const size_t count = self->gpus > 0 ? COUNT_OF(gpu_kinds) : COUNT_OF(host_kinds);
+    uint64_t *const elapsed_ns = rig_allocate(self, PLACE_PINNED, sizeof *elapsed_ns);
+    waited_calls calls[MOST_KINDS];
+    variant variants[MOST_KINDS];
+    for (size_t kind = 0; kind < count; kind++) {
+        calls[kind] = (waited_calls){self, kinds[kind].style, 1000 * microseconds,
+                                     calls_for(run, microseconds), elapsed_ns};
+        variants[kind] = waited_variant(kinds[kind].name, &calls[kind]);
+    }
+    if (!elapsed_ns || !measure(run, variants, count)) {
+        return false;
+    }
+    const double spinning = series_median(&variants[1].seconds);
+    *found = (finding){.job_seconds = 1e-6 * (double)microseconds,
+                       .later = series_median(&variants[0].seconds) - spinning,
+                       .pool_share = series_median(&variants[0].extra[0]),
+                       .spin_share = series_median(&variants[1].extra[0])};
+    for (size_t kind = 0; kind < count; kind++) {
+        result_row *const row = table_add_row(table);
+        row_number(row, "job", found->job_seconds);
+        row_text(row, "wait", kinds[kind].name);
+        row_samples(row, "latency", variants[kind].seconds);
+        row_number(row, "later", series_median(&variants[kind].seconds) - spinning);
+        row_samples(row, "cpu", variants[kind].cpu_seconds);
+        row_samples(row, "core_share", variants[kind].extra[0]);
+    }
+    return true;
+}
+
+static const char *describe(bench_run *run, const finding *found) {
+    const char *const job =
+        found->job_seconds > 0
+            ? run_format(run, "a job of %s", run_quantity(run, found->job_seconds, UNIT_SECONDS))
+            : "an empty job";
+    return run_format(run,
+                      "For %s the pool's wait takes %.0f%% of a core against a spinning wait's "
+                      "%.0f%%, and returns %s %s",
+                      job, 100 * found->pool_share, 100 * found->spin_share,
+                      run_quantity(run, fabs(found->later), UNIT_SECONDS),
+                      found->later < 0 ? "sooner" : "later");
+}
+
+static void conclude(bench_run *run, const finding *shortest, const finding *longest) {
+    const bool saves = longest->pool_share < longest->spin_share / 2;
+    result_verdict(run, "%s: %s.", describe(run, longest),
+                   saves ? "let the pool wait, and use the core for other work"
+                         : "sleeping saves little here, so wait once for many such jobs");
+    if (shortest->job_seconds < longest->job_seconds) {
+        result_verdict(run, "%s: %s.", describe(run, shortest),
+                       shortest->later > shortest->job_seconds / 10
+                           ? "submit such jobs many at a time, and wait once"
+                           : "blocking on each such job is fine");
+    }
+}
+
+static bool measure_all(rig *self) {
+    static const table_column columns[] = {
+        {"job", "job", UNIT_SECONDS, COLUMN_KEY},
+        {"wait", "wait", UNIT_NONE, COLUMN_KEY},
+        {"latency", "call takes", UNIT_SECONDS, COLUMN_LOWER_BETTER},
+        {"later", "over spinning", UNIT_SECONDS},
+        {"cpu", "CPU a call", UNIT_SECONDS},
+        {"core_share", "of a core", UNIT_FRACTION},
+        {NULL},
+    };
+    bench_run *const run = self->run;
+    rig_has_gpu(self, "CUDA's own waits; the jobs sleep on a host worker, and the spinning wait "
+                      "polls the pool");
+    const char *const title = run_format(run, "Waiting for one job at a time on %s",
+                                         pool_worker_name(run, self->pool, 0));
+    result_table *const table = result_add_table(run, "rows", title, columns);
+    table_add_chart(table, &(table_chart){CHART_BARS, "Share of a core used while waiting", "wait",
+                                          "core_share", .panel = "job"});
+    finding shortest = {.job_seconds = INFINITY};
+    finding longest = {.job_seconds = -1};
+    for (size_t index = 0; index < durations.count; index++) {
+        finding found;
+        if (!measure_duration(self, table, durations.values[index], &found)) {
+            return false;
+        }
+        shortest = found.job_seconds < shortest.job_seconds ? found : shortest;
+        longest = found.job_seconds > longest.job_seconds ? found : longest;
+    }
+    conclude(run, &shortest, &longest);
+    return true;
+}
+
+static bool run_wait(bench_run *run) {
+    rig self;
+    const bool measured = rig_open(&self, run, NULL) && measure_all(&self);
+    return rig_close(&self) && measured;
+}
+
+const bench_command wait_command = {
+    .name = "wait",
+    .summary = "latency and CPU cost of the pool's wait, beside a spinning one",
+    .description = "Runs one kernel at a time, and waits for it in the pool, with "
+                   "cudaStreamSynchronize, on a blocking event, and on a thread started for the "
+                   "call. The CPU time is that of the whole process.",
+    .examples =
+        (const char *const[]){"poolbench wait", "poolbench wait --microseconds 50,5000", NULL},
+    .options = (const command_option[]){{.name = "microseconds",
+                                         .kind = OPTION_SIZES,
+                                         .target = &durations,
+                                         .argument = "LIST",
+                                         .help = "how long the kernels run; 0 is an empty one",
+                                         .preset = "0,100,1000,20000",
+                                         .quick = "0,2000",
+                                         .maximum = 1000000},
+                                        {.name = NULL}},
+    .repeats = 5,
+    .traits = COMMAND_EXPERIMENT,
+    .run = run_wait,
+};
