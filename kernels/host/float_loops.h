@@ -11,6 +11,7 @@
 
 enum {
     EXPONENT_BIAS = 1023,
+    LINE_DOUBLES = 8,
     /* The exact loops are too long for the core to run far enough ahead of memory by itself. */
     PREFETCH_BYTES = 2048
 };
@@ -181,25 +182,39 @@ GP_FOLDED gp_range survey_loop(gp_span span) {
     return range_of(seen);
 }
 
+typedef struct tallies {
+    windows terms;
+    windows errors;
+    extremes seen;
+} tallies;
+
+GP_FOLDED void tally_vector(tallies *running, gp_span span, size_t index) {
+    const factors pair = load_factors(span, index);
+    const doubles terms = terms_of(span.op, pair);
+    deposit(&running->terms, terms);
+    if (gp_has_errors(span.op, span.type)) {
+        deposit(&running->errors, errors_of(pair, terms));
+        watch(&running->seen, magnitude_bits(terms), magnitude_bits(terms));
+    } else {
+        watch_nonzero(&running->seen, terms);
+    }
+}
+
 GP_FOLDED gp_tally tally_loop(gp_span span, int scale) {
     const bool has_errors = gp_has_errors(span.op, span.type);
-    windows for_terms = open_windows(scale);
-    windows for_errors = open_windows(has_errors ? scale - GP_ERROR_SHIFT : scale);
-    extremes seen = no_extremes();
-    for (size_t index = 0; index < span.n; index += LANES) {
-        const factors pair = load_factors(span, index);
-        const doubles terms = terms_of(span.op, pair);
+    tallies running = {open_windows(scale),
+                       open_windows(has_errors ? scale - GP_ERROR_SHIFT : scale), no_extremes()};
+    size_t index = 0;
+    for (; index + LINE_DOUBLES <= span.n; index += LINE_DOUBLES) {
         prefetch_factors(span, index);
-        deposit(&for_terms, terms);
-        if (has_errors) {
-            deposit(&for_errors, errors_of(pair, terms));
-            watch(&seen, magnitude_bits(terms), magnitude_bits(terms));
-        } else {
-            watch_nonzero(&seen, terms);
-        }
+        for (size_t step = 0; step < LINE_DOUBLES; step += LANES)
+            tally_vector(&running, span, index + step);
     }
-    return (gp_tally){close_windows(for_terms, span.n),
-                      close_windows(for_errors, has_errors ? span.n : 0), range_of(seen)};
+    for (; index < span.n; index += LANES)
+        tally_vector(&running, span, index);
+    return (gp_tally){close_windows(running.terms, span.n),
+                      close_windows(running.errors, has_errors ? span.n : 0),
+                      range_of(running.seen)};
 }
 
 GP_FOLDED void expand_loop(gp_span span, double *stored) {

@@ -26,9 +26,10 @@ foreach name, arguments : host_variants
     kwargs: host_kernel_settings)
 endforeach
 
+# Digits that were stored one by one would stall the core if they were loaded in pairs.
 host_kernel_libraries = [
   static_library('gpupool_host', '../partial.c', 'copy.c', 'reduce.c', 'sums.c',
-    c_args: host_kernel_arguments,
+    c_args: [host_kernel_arguments, '-fno-tree-slp-vectorize'],
     dependencies: math_dep,
     kwargs: host_kernel_settings),
 ] + host_variant_libraries

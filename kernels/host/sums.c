@@ -13,7 +13,6 @@ enum {
     SAMPLE_TERMS = 128, /* enough for a first guess at the scale */
     PEELED_TERMS = 512,
     WIDEST_PEELED_RANGE = 800, /* beyond it, the passes cost more than going term by term */
-    FAST_TERMS = 16384,
     LEAST_ALIGNED_TERMS = 1024,
     /* Below it, the rounding error of a product of doubles may underflow. */
     LEAST_SPLIT_EXPONENT = GP_LEAST_EXPONENT + 105
@@ -36,6 +35,16 @@ static gp_span take(gp_span *span, size_t most) {
     span->y = gp_address(span->type, span->y, front.n);
     span->n -= front.n;
     return front;
+}
+
+/* Leaves whole vectors in `span`, and takes the elements before and after them. Loads that
+ * straddle cache lines would halve the speed of a long loop over cached data. */
+static void trim(const gp_variant *variant, gp_span *span, gp_span *head, gp_span *tail) {
+    const size_t lane_mask = variant->lanes - 1;
+    const size_t to_boundary = -(uintptr_t)span->x / gp_type_size(span->type) & lane_mask;
+    *tail = *span;
+    *head = take(tail, span->n >= LEAST_ALIGNED_TERMS ? to_boundary : 0);
+    *span = take(tail, tail->n & ~lane_mask);
 }
 
 static int clamp(int value, int least, int greatest) {
@@ -179,6 +188,12 @@ static void add_exactly(summation *sum, gp_span span) {
         add_one_by_one(sum->partial, &span);
         return;
     }
+    gp_span head;
+    gp_span tail;
+    trim(sum->variant, &span, &head, &tail);
+    add_one_by_one(sum->partial, &head);
+    add_one_by_one(sum->partial, &tail);
+
     if (sum->scale == NO_SCALE && span.n > SAMPLE_TERMS) {
         gp_span sample = span;
         sample.n = SAMPLE_TERMS;
@@ -198,16 +213,35 @@ static void add_exactly(summation *sum, gp_span span) {
 
 /* ---- Fast and integer sums ---- */
 
-/* A block that may have overflowed, or whose squares may have underflowed, is done again. */
-static void add_quickly(summation *sum, gp_span span) {
-    const bool can_underflow = span.op == GPUPOOL_NORM && span.type == GPUPOOL_F64;
-    while (span.n && !is_settled(sum->partial)) {
-        const gp_span block = take(&span, FAST_TERMS);
-        const double total = sum->variant->add(&block);
-        if (gp_term_flag(gp_bits_of(total)) || (can_underflow && total < LEAST_SAFE_SQUARES))
-            add_exactly(sum, block);
+static double add_few(const gp_span *span) {
+    double total = 0;
+    for (size_t index = 0; index < span->n; index++) {
+        const double x = gp_element(span->type, span->x, index);
+        if (span->op == GPUPOOL_DOT || span->op == GPUPOOL_NORM)
+            total += x * gp_element(span->type, span->y, index);
         else
+            total += span->op == GPUPOOL_ASUM ? __builtin_fabs(x) : x;
+    }
+    return total;
+}
+
+bool gp_try_fast_sum(const gp_variant *variant, gp_span span, double *total) {
+    gp_span head;
+    gp_span tail;
+    trim(variant, &span, &head, &tail);
+    *total = add_few(&head) + add_few(&tail) + variant->add(&span);
+    const bool can_underflow = span.op == GPUPOOL_NORM && span.type == GPUPOOL_F64;
+    return !gp_term_flag(gp_bits_of(*total)) && !(can_underflow && *total < LEAST_SAFE_SQUARES);
+}
+
+static void add_quickly(summation *sum, gp_span span) {
+    while (span.n && !is_settled(sum->partial)) {
+        const gp_span block = take(&span, GP_FAST_TERMS);
+        double total = 0;
+        if (gp_try_fast_sum(sum->variant, block, &total))
             add_double(sum->partial, total);
+        else
+            add_exactly(sum, block);
     }
 }
 
@@ -217,21 +251,6 @@ static void add_integers(const summation *sum, gp_span span) {
     add_pieces(sum->partial, gp_split_integer(sums.lower, 0));
 }
 
-/* Loads that straddle cache lines would halve the speed of a loop over cached data. */
-static void add_floats(summation *sum, gpupool_mode mode, gp_span span) {
-    const size_t lane_mask = sum->variant->lanes - 1;
-    if (span.n >= LEAST_ALIGNED_TERMS) {
-        const gp_span head = take(&span, -(uintptr_t)span.x / gp_type_size(span.type) & lane_mask);
-        add_one_by_one(sum->partial, &head);
-    }
-    const gp_span body = take(&span, span.n & ~lane_mask);
-    if (mode == GPUPOOL_FAST)
-        add_quickly(sum, body);
-    else
-        add_exactly(sum, body);
-    add_one_by_one(sum->partial, &span);
-}
-
 void gp_add_span(const gp_variant *variant, gpupool_mode mode, gp_span span, gp_partial *partial) {
     static const gp_partial nothing;
     summation sum = {variant, partial, NO_SCALE};
@@ -239,8 +258,10 @@ void gp_add_span(const gp_variant *variant, gpupool_mode mode, gp_span span, gp_
         const gp_span stretch = take(&span, GP_INTEGER_TERMS);
         if (gp_is_integer_type(span.type))
             add_integers(&sum, stretch);
+        else if (mode == GPUPOOL_FAST)
+            add_quickly(&sum, stretch);
         else
-            add_floats(&sum, mode, stretch);
+            add_exactly(&sum, stretch);
         /* A merge moves the carries up, which keeps the digits small at any length. */
         if (span.n)
             gp_partial_merge((gp_formula){span.op, span.type, mode}, partial, &nothing, 0);

@@ -62,14 +62,28 @@ static void check_run(int run, const sample *data, const void *x, const void *y,
     complain(run, "changed the mode or flags", before == after ? NULL : data->name);
 }
 
+/* The entry that picks the best variant has a short cut of its own. */
+static void check_entry(int run, const sample *data, const void *x, const void *y, int mode) {
+    const gp_formula fast = {data->formula.op, data->formula.type, GPUPOOL_FAST};
+    mode_enter(mode);
+    const uint64_t before = mode_state();
+    const answer rounded = answer_of(gp_host_reduce_rounded(fast, x, y, data->n));
+    const uint64_t after = mode_state();
+    mode_leave();
+    complain(run, "fast and rounded", sample_fast_mismatch(data, rounded, false));
+    complain(run, "changed the mode or flags", before == after ? NULL : data->name);
+}
+
 static void check_at(const sample *data, size_t x_offset, size_t y_offset, int mode) {
     void *allocations[2] = {NULL, NULL};
     const void *const x = shifted(data, data->x, x_offset, &allocations[0]);
     const void *const y = shifted(data, data->y, y_offset, &allocations[1]);
-    for (int run = 0; runs[run].variant; run++) {
-        if (runs[run].supported)
-            check_run(run, data, x, y, mode);
-    }
+    int best = 0;
+    while (!runs[best].supported)
+        best++;
+    check_entry(best, data, x, y, mode);
+    for (int run = best; runs[run].variant; run++)
+        check_run(run, data, x, y, mode);
     free(allocations[0]);
     free(allocations[1]);
 }
