@@ -2,8 +2,8 @@ bench_sources += files(
   'arrays.c', 'library.c', 'reference.c', 'rig.c', 'slices.c', 'team.c', 'transfers.c',
   'waits.c')
 
-# The tables of gpu.h: for the tests' stand-in, for a build without CUDA, and the real ones.
-bench_standin_sources += files('runtime.c', '../../tests/experiments/standin_kernels.c')
+# The tables of gpu.h. The tests' stand-in shares runtime.c, and brings its own kernels.
+bench_standin_sources += files('runtime.c')
 if not have_cuda
   bench_product_sources += files('none.c')
   subdir_done()

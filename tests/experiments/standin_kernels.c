@@ -1,4 +1,5 @@
-/* poolbench's kernels, CUB and cuBLAS, for the stand-in's devices. */
+/* poolbench's kernels, CUB and cuBLAS, for the stand-in's devices. To show that the checks work,
+ * $STANDIN_SPOIL names one that goes wrong: "fill", "reference" or "cub". */
 #include "gpu/gpu.h"
 
 #include <cuda_runtime_api.h>
@@ -13,6 +14,11 @@ typedef struct arguments {
     void *output;
     uint64_t number;
 } arguments;
+
+static bool is_spoiled(const char *name) {
+    const char *const spoiled = getenv("STANDIN_SPOIL");
+    return spoiled && strcmp(spoiled, name) == 0;
+}
 
 static int launch(void *stream, void (*kernel)(void *), arguments given) {
     return standin_launch(stream, kernel, &given, sizeof given, 0);
@@ -82,6 +88,7 @@ static void fill_kernel(void *argument) {
 }
 
 static int fill(pattern source, void *array, size_t n, void *stream) {
+    source.seed += is_spoiled("fill");
     return launch(stream, fill_kernel, (arguments){.source = source, .output = array, .number = n});
 }
 
@@ -110,7 +117,7 @@ static void refer_kernel(void *argument) {
         return;
     }
     memset(parts, 0, GPU_REFERENCE_PARTS * sizeof *parts);
-    for (size_t index = 0; index < given->of.n; index++) {
+    for (size_t index = is_spoiled("reference"); index < given->of.n; index++) {
         reference_add(&parts[index / 64 % GPU_REFERENCE_PARTS], &given->of, index);
     }
 }
@@ -143,7 +150,7 @@ static void cub_kernel(void *argument) {
     if (!reach(&given->of) || !result) {
         return;
     }
-    const double value = plain_reduce(&given->of, &result->index);
+    const double value = plain_reduce(&given->of, &result->index) + is_spoiled("cub");
     if (element_is_integer(given->of.type)) {
         result->value.integer = (int64_t)value;
     } else if (given->of.type == GPUPOOL_F64) {

@@ -1,0 +1,129 @@
+"""poolbench peers, end to end. No case judges a speed."""
+
+from __future__ import annotations
+
+import unittest
+from typing import Any
+
+from harness import NO_GPU, main, poolbench, scratch, standin
+
+ONCE = ("--quick", "--repeats", "1", "--warmup", "0")
+
+# These two are not built for the sanitizers, and a machine need not have them.
+NO_HOST_PEERS = {"POOLBENCH_OPENBLAS": "/nonexistent.so", "POOLBENCH_STARPU": "/nonexistent.so"}
+
+TARGETS = {
+    "reduce.stream": {0.98, 0.85},
+    "reduce.lone": {0.85},
+    "reduce.wide": {0.25},
+    "reduce.small": {40},
+    "reduce.pinned": {0.97},
+    "copy.pinned": {0.98},
+    "copy.pageable": {4, 2.5},
+    "copy.tile": {0.95, 3},
+    "copy.small": {5},
+    "job.lone": {0.8},
+    "job.chain": {0.4},
+    "job.urgent": {3},
+    "job.request": {1},
+    "job.overhead": {5},
+    "job.scale": {0.83},
+    "wait.cpu": {30},
+    "route.auto": {0.83},
+    "host.dot": {0.8, 0.25},
+    "host.sum": {0.7},
+    "pool.idle": {1},
+    "pool.start": {1},
+    "memory.rest": {1},
+    "memory.size": {1},
+    "memory.jobs": {1},
+}
+
+
+def rows_of(result: Any, row_id: str) -> list[Any]:
+    return [row for row in result["rows"] if row["id"] == row_id]
+
+
+class OnStandIn(unittest.TestCase):
+    def test_every_row_is_measured_and_judged(self) -> None:
+        result = standin.json("peers", *ONCE, env=NO_HOST_PEERS)
+        self.assertIs(result["hardware"], False)
+        self.assertEqual({row["id"] for row in result["rows"]}, set(TARGETS))
+        for row_id, targets in TARGETS.items():
+            self.assertEqual({round(row["target"], 2) for row in rows_of(result, row_id)}, targets)
+        for row in result["rows"]:
+            if row["id"] in ("host.dot", "job.overhead"):
+                self.assertIsNone(row["ratio"])
+                self.assertGreater(row["ours"], 0)
+                self.assertRegex(row["note"], "^no (OpenBLAS|StarPU)")
+                continue
+            self.assertEqual(row["met"], row["ratio"] >= row["target"], row)
+            if row["peer_name"] != "the limit":
+                self.assertAlmostEqual(row["ratio"] * row["ours"] / row["peer"], 1, places=4)
+
+        floating = ["sum", "asum", "dot", "norm", "min", "max", "argmin", "argmax"]
+        integer = ["sum", *floating[4:]]
+        expected = [f"{op} {kind}" for kind in ("f64", "f32", "f16", "bf16") for op in floating]
+        expected += [f"{op} {kind}" for kind in ("i32", "i64") for op in integer]
+        self.assertEqual([row["case"] for row in rows_of(result, "reduce.stream")], expected)
+        for row_id in ("reduce.small", "copy.small", "job.chain", "job.request"):
+            self.assertTrue(0 < rows_of(result, row_id)[0]["launches_per_job"] <= 1)
+        for row in rows_of(result, "route.auto"):
+            sizes = [size for size in result["routes"] if size["memory"] == row["case"]]
+            self.assertEqual(row["ratio"], min(size["ratio"] for size in sizes))
+
+    def test_ids_and_their_prefixes_choose_rows(self) -> None:
+        outcome = standin("peers", "job.chain", "copy", "--live", "--json", *ONCE)
+        ids = [row["id"] for row in outcome.json()["rows"]]
+        self.assertEqual(set(ids), {"job.chain", *(key for key in TARGETS if "copy." in key)})
+        self.assertEqual([line.split()[0] for line in outcome.stderr.splitlines()], ids)
+
+    def test_unknown_id_gets_a_suggestion(self) -> None:
+        standin.rejects("peers", "reduce.straem", saying="reduce.stream")
+        standin.rejects("peers", "job.chain", "--devices", "9", saying="9")
+
+    def test_absent_cublas_is_a_row(self) -> None:
+        result = standin.json("peers", "reduce.small", *ONCE, env={"POOLBENCH_CUBLAS": "none"})
+        (row,) = result["rows"]
+        self.assertIsNone(row["ratio"])
+        self.assertIn("no cuBLAS", row["note"])
+
+    def test_wrong_result_fails_its_row_alone(self) -> None:
+        for spoiled, row_id in (
+            ("cub", "reduce.lone"),
+            ("reference", "reduce.lone"),
+            ("fill", "reduce.small"),
+        ):
+            arguments = ("peers", row_id, "job.chain", "--json", *ONCE)
+            outcome = standin(*arguments, status=1, env={"STANDIN_SPOIL": spoiled})
+            self.assertIn("wrong result", outcome.stderr)
+            self.assertIn("wrong result", rows_of(outcome.json(), row_id)[0]["note"])
+            self.assertGreater(rows_of(outcome.json(), "job.chain")[0]["ratio"], 0)
+
+
+class WithoutGpu(unittest.TestCase):
+    def test_host_rows_run_and_the_rest_say_why_not(self) -> None:
+        result = poolbench.json("peers", *ONCE, env={**NO_GPU, **NO_HOST_PEERS})
+        self.assertEqual({row["id"] for row in result["rows"]}, set(TARGETS))
+        self.assertEqual(rows_of(result, "reduce.stream")[0]["note"], "needs a GPU")
+        self.assertIn("no GPU", " ".join(result["left_out"]))
+        for row_id in ("host.sum", "route.auto", "job.scale", "pool.start"):
+            self.assertGreater(rows_of(result, row_id)[0]["ratio"], 0)
+
+    def test_installed_host_peers_are_timed(self) -> None:
+        with open(poolbench.path, "rb") as program:
+            image = program.read()
+        if b"__asan_init" in image or b"__tsan_init" in image:
+            self.skipTest("the peers are not built for the sanitizers")
+        env = {**NO_GPU, "STARPU_HOME": str(scratch(self))}
+        result = poolbench.json("peers", "host.dot", "job.overhead", *ONCE, env=env)
+        present = [row for row in result["rows"] if row["note"] is None]
+        if not present:
+            self.skipTest("neither OpenBLAS nor StarPU is installed")
+        for row in present:
+            self.assertGreater(row["peer"], 0)
+            self.assertGreater(row["ratio"], 0)
+
+
+if __name__ == "__main__":
+    main()
