@@ -9,8 +9,9 @@ enum {
     LINE_BYTES = 64,
     /* Below this, the partial lines at the two ends cost more than streaming saves. */
     LEAST_STREAMED_BYTES = 512,
-    /* The hardware's prefetchers stop at each page's end, so the loop asks across it. */
-    PREFETCH_BYTES = 1024
+    /* The hardware's prefetchers stop at each page's end, so the loop asks for the next page. It
+     * goes to the second cache, which leaves the first one's buffers to the stores. */
+    PREFETCH_BYTES = 4096
 };
 
 /* `to` is on a line boundary, so that each write-combining buffer leaves full. */
@@ -18,7 +19,7 @@ typedef void line_copier(char *to, const char *from, size_t lines, const char *a
 
 static void stream_sse2(char *to, const char *from, size_t lines, const char *ahead) {
     for (size_t at = 0; at < lines * LINE_BYTES; at += LINE_BYTES) {
-        _mm_prefetch(ahead + at, _MM_HINT_T0);
+        _mm_prefetch(ahead + at, _MM_HINT_T1);
         for (size_t part = at; part < at + LINE_BYTES; part += sizeof(__m128i))
             _mm_stream_si128((__m128i *)(to + part), _mm_loadu_si128((const void *)(from + part)));
     }
@@ -27,7 +28,7 @@ static void stream_sse2(char *to, const char *from, size_t lines, const char *ah
 __attribute__((target("avx"))) static void stream_avx(char *to, const char *from, size_t lines,
                                                       const char *ahead) {
     for (size_t at = 0; at < lines * LINE_BYTES; at += LINE_BYTES) {
-        _mm_prefetch(ahead + at, _MM_HINT_T0);
+        _mm_prefetch(ahead + at, _MM_HINT_T1);
         const __m256i first = _mm256_loadu_si256((const void *)(from + at));
         const __m256i second = _mm256_loadu_si256((const void *)(from + at + sizeof first));
         _mm256_stream_si256((__m256i *)(to + at), first);

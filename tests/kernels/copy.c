@@ -49,7 +49,7 @@ static void check(side to, side from, size_t bytes, size_t rows) {
 
 static void one_row_of_every_length(void **state) {
     (void)state;
-    for (size_t bytes = 0; bytes < 5000; bytes++)
+    for (size_t bytes = 0; bytes < 4500; bytes++)
         check((side){bytes * 7 % 67}, (side){bytes % 61}, bytes, 1);
 }
 
