@@ -181,7 +181,7 @@ GPUPOOL_API const char *gpupool_no_gpu_reason(const gpupool *pool);
 
 /* The index of the working GPU worker with the fewest unfinished jobs, or of such a host worker
  * in a pool without GPUs. */
-GPUPOOL_API int gpupool_least_loaded(gpupool *pool);
+GPUPOOL_API int gpupool_least_loaded(const gpupool *pool);
 
 typedef enum gpupool_locality {
     GPUPOOL_LOCALITY_UNKNOWN = 0, /* the system does not say where the device is */

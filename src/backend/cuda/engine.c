@@ -1,0 +1,161 @@
+/* Making and unmaking one GPU worker's CUDA objects. */
+#include "backend/cuda/engine.h"
+
+#include <stdlib.h>
+
+cudaError_t gp_cuda_enter(int device) {
+    /* In the default mode, a graph capture on any thread would forbid this thread's calls. */
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    const cudaError_t error = cudaThreadExchangeStreamCaptureMode(&mode);
+    return error != cudaSuccess ? error : cudaSetDevice(device);
+}
+
+/* If this fails, so does the next batch, which reports it. */
+void gp_cuda_resume(void *engine) {
+    (void)cudaSetDevice(((const gp_cuda_engine *)engine)->device);
+    (void)cudaGetLastError();
+}
+
+static gpupool_status open_context(gp_cuda_engine *engine) {
+    int pitch = 0;
+    cudaError_t error = gp_cuda_enter(engine->device);
+    if (error == cudaSuccess)
+        error = cudaDeviceGetAttribute(&engine->multiprocessors, cudaDevAttrMultiProcessorCount,
+                                       engine->device);
+    if (error == cudaSuccess)
+        error = cudaDeviceGetAttribute(&pitch, cudaDevAttrMaxPitch, engine->device);
+    engine->largest_pitch = (size_t)pitch;
+    return gp_cuda_check(engine->device, "create its context", error);
+}
+
+static gpupool_status load_kernels(const gp_cuda_engine *engine) {
+    const cudaError_t error = (cudaError_t)gp_device_load();
+    const bool unbuilt = error == cudaErrorNoKernelImageForDevice;
+    return gp_cuda_check(engine->device,
+                         unbuilt ? "load the kernels, as this build has no code for so old a card "
+                                   "(see -Dgpu_architectures)"
+                                 : "load the kernels",
+                         error);
+}
+
+/* The small kernels of the copy lanes go ahead of long computing ones, as urgent work does. */
+static gpupool_status create_streams(gp_cuda_engine *engine, const gp_engine_setup *setup) {
+    const unsigned flags = setup->nonblocking_streams ? cudaStreamNonBlocking : cudaStreamDefault;
+    int low = 0;
+    int high = 0;
+    cudaError_t error = cudaDeviceGetStreamPriorityRange(&low, &high);
+    if (error == cudaSuccess)
+        error = cudaStreamCreateWithPriority(&engine->memory_stream, cudaStreamNonBlocking, high);
+    for (int lane = 0; lane < engine->lane_count && error == cudaSuccess; lane++)
+        error = cudaStreamCreateWithPriority(&engine->lanes[lane].stream, flags,
+                                             lane < setup->compute_lanes ? low : high);
+    return gp_cuda_check(engine->device, "create a stream", error);
+}
+
+/* Memory from a pool of our own can be freed without waiting for the device, as cudaFree does. */
+static gpupool_status create_memory_pool(gp_cuda_engine *engine) {
+    const struct cudaMemPoolProps properties = {
+        .allocType = cudaMemAllocationTypePinned,
+        .location = {.type = cudaMemLocationTypeDevice, .id = engine->device},
+    };
+    int supported = 0;
+    cudaError_t error =
+        cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, engine->device);
+    if (error == cudaSuccess && supported)
+        error = cudaMemPoolCreate(&engine->memory_pool, &properties);
+    return gp_cuda_check(engine->device, "create a memory pool", error);
+}
+
+static gpupool_status create_scratch(gp_cuda_engine *engine) {
+    const size_t bytes = (size_t)engine->lane_count * GP_DEVICE_SCRATCH_BYTES;
+    const gpupool_status status = gp_cuda_allocate(engine, bytes, &engine->scratch);
+    if (status != GPUPOOL_OK)
+        return status;
+    for (int lane = 0; lane < engine->lane_count; lane++)
+        engine->lanes[lane].scratch =
+            (char *)engine->scratch + (size_t)lane * GP_DEVICE_SCRATCH_BYTES;
+    cudaError_t error = cudaMemsetAsync(engine->scratch, 0, bytes, engine->memory_stream);
+    if (error == cudaSuccess)
+        error = gp_cuda_settle(engine);
+    return gp_cuda_check(engine->device, "clear its scratch memory", error);
+}
+
+static gpupool_status create_pinned(gp_cuda_engine *engine, const gp_engine_setup *setup) {
+    const size_t tables_at =
+        (size_t)GP_STAGING_BUFFERS * GP_STAGING_BYTES + (size_t)2 * GP_PATTERN_BYTES;
+    void *pages = NULL;
+    engine->pinned_bytes = tables_at + (size_t)engine->lane_count * GP_LANE_SLOTS * GP_TABLE_BYTES;
+    gpupool_status status = gp_placement_map(
+        setup->placement, setup->worker, GPUPOOL_MEMORY_DEFAULT, 0, engine->pinned_bytes, &pages);
+    if (status != GPUPOOL_OK)
+        return status;
+    engine->pinned = pages;
+    char *table = engine->pinned + tables_at;
+    for (int lane = 0; lane < engine->lane_count; lane++)
+        for (int slot = 0; slot < GP_LANE_SLOTS; slot++, table += GP_TABLE_BYTES)
+            engine->lanes[lane].slots[slot].table = table;
+    status = gp_cuda_pin(engine, pages, engine->pinned_bytes);
+    engine->registered = status == GPUPOOL_OK;
+    return status;
+}
+
+gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **opened) {
+    const int lane_count = gp_lane_of(GP_ROLE_COUNT, setup->compute_lanes);
+    gp_cuda_engine *const engine =
+        calloc(1, sizeof *engine + (size_t)lane_count * sizeof *engine->lanes);
+    if (!engine)
+        return gp_fail(GPUPOOL_ERROR_NO_MEMORY, "no memory to start GPU %d", setup->device);
+    engine->device = setup->device;
+    engine->lane_count = lane_count;
+
+    gpupool_status status = open_context(engine);
+    if (status == GPUPOOL_OK)
+        status = load_kernels(engine);
+    if (status == GPUPOOL_OK)
+        status = create_streams(engine, setup);
+    if (status == GPUPOOL_OK)
+        status = create_memory_pool(engine);
+    if (status == GPUPOOL_OK)
+        status = create_scratch(engine);
+    if (status == GPUPOOL_OK)
+        status = create_pinned(engine, setup);
+    if (status != GPUPOOL_OK) {
+        gp_failure failure;
+        gp_failure_capture(&failure,
+                           status == GPUPOOL_ERROR_CUDA ? GPUPOOL_ERROR_NO_DEVICE : status);
+        gp_cuda_close(engine);
+        return gp_failure_raise(&failure);
+    }
+    *opened = engine;
+    return GPUPOOL_OK;
+}
+
+static void close_lane(const gp_cuda_lane *lane) {
+    for (int slot = 0; slot < GP_LANE_SLOTS; slot++) {
+        if (lane->slots[slot].begin)
+            (void)cudaEventDestroy(lane->slots[slot].begin);
+        if (lane->slots[slot].end)
+            (void)cudaEventDestroy(lane->slots[slot].end);
+    }
+    if (lane->stream)
+        (void)cudaStreamDestroy(lane->stream);
+}
+
+/* After a fault these calls fail, and there is nothing better to do than to go on. */
+void gp_cuda_close(void *opened) {
+    gp_cuda_engine *const engine = opened;
+    gp_cuda_resume(engine);
+    for (int lane = 0; lane < engine->lane_count; lane++)
+        close_lane(&engine->lanes[lane]);
+    if (engine->scratch)
+        gp_cuda_release(engine, engine->scratch);
+    if (engine->memory_pool)
+        (void)cudaMemPoolDestroy(engine->memory_pool);
+    if (engine->memory_stream)
+        (void)cudaStreamDestroy(engine->memory_stream);
+    if (engine->registered)
+        (void)gp_cuda_unpin(engine, engine->pinned);
+    if (engine->pinned)
+        gp_placement_unmap(engine->pinned, engine->pinned_bytes);
+    free(engine);
+}

@@ -1,0 +1,63 @@
+/* Device memory and pinning. */
+#include "backend/cuda/engine.h"
+
+#include <stdio.h>
+
+static gpupool_status check_size(const gp_cuda_engine *engine, const char *verb, size_t bytes,
+                                 cudaError_t error) {
+    if (error == cudaSuccess)
+        return GPUPOOL_OK;
+    char action[64];
+    snprintf(action, sizeof action, "%s %zu bytes", verb, bytes);
+    return gp_cuda_check(engine->device, action, error);
+}
+
+/* Once the memory stream has settled, any stream may use the memory. */
+static cudaError_t allocate_from_pool(gp_cuda_engine *engine, size_t bytes, void **pointer) {
+    cudaError_t error =
+        cudaMallocFromPoolAsync(pointer, bytes, engine->memory_pool, engine->memory_stream);
+    if (error != cudaSuccess)
+        return error;
+    error = gp_cuda_settle(engine);
+    if (error != cudaSuccess)
+        gp_cuda_release(engine, *pointer);
+    return error;
+}
+
+gpupool_status gp_cuda_allocate(void *opened, size_t bytes, void **pointer) {
+    gp_cuda_engine *const engine = opened;
+    void *memory = NULL;
+    cudaError_t error = gp_cuda_enter(engine->device);
+    if (error == cudaSuccess)
+        error = engine->memory_pool ? allocate_from_pool(engine, bytes, &memory)
+                                    : cudaMalloc(&memory, bytes);
+    if (error == cudaSuccess)
+        *pointer = memory;
+    return check_size(engine, "allocate", bytes, error);
+}
+
+void gp_cuda_release(void *opened, void *pointer) {
+    const gp_cuda_engine *const engine = opened;
+    (void)gp_cuda_enter(engine->device);
+    if (engine->memory_pool && cudaFreeAsync(pointer, engine->memory_stream) == cudaSuccess) {
+        (void)gp_cuda_settle(engine);
+        (void)cudaMemPoolTrimTo(engine->memory_pool, 0);
+    } else {
+        (void)cudaFree(pointer);
+    }
+    (void)cudaGetLastError();
+}
+
+gpupool_status gp_cuda_pin(void *opened, void *pointer, size_t bytes) {
+    const gp_cuda_engine *const engine = opened;
+    cudaError_t error = gp_cuda_enter(engine->device);
+    if (error == cudaSuccess)
+        error = cudaHostRegister(pointer, bytes, cudaHostRegisterPortable | cudaHostRegisterMapped);
+    return check_size(engine, "pin", bytes, error);
+}
+
+gpupool_status gp_cuda_unpin(void *opened, void *pointer) {
+    const gp_cuda_engine *const engine = opened;
+    (void)gp_cuda_enter(engine->device);
+    return gp_cuda_check(engine->device, "unpin memory", cudaHostUnregister(pointer));
+}

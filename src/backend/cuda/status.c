@@ -1,0 +1,41 @@
+/* What each CUDA error means to the pool. */
+#include "backend/cuda/engine.h"
+
+static gpupool_status status_of(cudaError_t error) {
+    switch (error) {
+    case cudaErrorMemoryAllocation:
+        return GPUPOOL_ERROR_NO_MEMORY;
+    case cudaErrorHostMemoryAlreadyRegistered:
+        return GPUPOOL_ERROR_ALREADY_PINNED;
+    case cudaErrorCudartUnloading:
+        return GPUPOOL_ERROR_CLOSED;
+    /* These last as long as the process. */
+    case cudaErrorECCUncorrectable:
+    case cudaErrorNvlinkUncorrectable:
+    case cudaErrorIllegalAddress:
+    case cudaErrorLaunchTimeout:
+    case cudaErrorContextIsDestroyed:
+    case cudaErrorAssert:
+    case cudaErrorHardwareStackError:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorInvalidPc:
+    case cudaErrorLaunchFailure:
+        return GPUPOOL_ERROR_DEVICE_FAULT;
+    default:
+        return GPUPOOL_ERROR_CUDA;
+    }
+}
+
+gpupool_status gp_cuda_check(int device, const char *action, cudaError_t error) {
+    if (error == cudaSuccess)
+        return GPUPOOL_OK;
+    (void)cudaGetLastError();
+    const gpupool_status status = status_of(error);
+    if (status == GPUPOOL_ERROR_DEVICE_FAULT)
+        return gp_fail(status, "GPU %d has faulted: %s (%s)", device, cudaGetErrorString(error),
+                       cudaGetErrorName(error));
+    return gp_fail(status, "GPU %d could not %s: %s (%s)", device, action,
+                   cudaGetErrorString(error), cudaGetErrorName(error));
+}

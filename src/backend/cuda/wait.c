@@ -1,0 +1,87 @@
+/* Sleeping until device work is over, and learning when it ran. */
+#include "backend/cuda/engine.h"
+
+#include "observe/clock.h"
+
+/* A stream's own wait spins, so it serves only when the event could not. */
+static cudaError_t await(cudaEvent_t event, bool recorded, cudaStream_t stream) {
+    if (recorded && cudaEventSynchronize(event) == cudaSuccess)
+        return cudaSuccess;
+    (void)cudaGetLastError();
+    return cudaStreamSynchronize(stream);
+}
+
+cudaError_t gp_cuda_settle(const gp_cuda_engine *engine) {
+    cudaEvent_t event = NULL;
+    const bool created = cudaEventCreateWithFlags(
+                             &event, cudaEventBlockingSync | cudaEventDisableTiming) == cudaSuccess;
+    const bool recorded = created && cudaEventRecord(event, engine->memory_stream) == cudaSuccess;
+    const cudaError_t error = await(event, recorded, engine->memory_stream);
+    if (created)
+        (void)cudaEventDestroy(event);
+    return error;
+}
+
+static bool measure(cudaEvent_t from, cudaEvent_t to, int64_t *interval_ns) {
+    float milliseconds = 0;
+    if (!from || cudaEventElapsedTime(&milliseconds, from, to) != cudaSuccess)
+        return false;
+    *interval_ns = (int64_t)((double)milliseconds * 1e6);
+    return true;
+}
+
+/* CUDA gives only intervals between events, so each batch is placed after the lane's previous one.
+ * Work cannot begin before it was started nor end after it was seen to, and moving the chain to
+ * respect both keeps it within microseconds of the host's clock. */
+static void time_batch(gp_cuda_lane *lane, const gp_cuda_slot *slot, gp_batch *batch, int64_t now) {
+    /* Intervals are floats, so a long one is too coarse to place a batch by. */
+    const bool recent = !slot->begin_recorded || now - lane->reference_ns < GP_SECOND_NS;
+    int64_t since_reference = 0;
+    int64_t duration = now - batch->started_ns;
+    const bool chained = recent && measure(lane->reference, slot->end, &since_reference);
+    int64_t end = lane->reference_ns + since_reference;
+    if (slot->begin_recorded) {
+        (void)measure(slot->begin, slot->end, &duration);
+        if (!chained)
+            end = batch->follows ? now : batch->started_ns + duration;
+    } else if (chained && end > batch->started_ns) {
+        const int64_t since_started = end - batch->started_ns;
+        duration = since_reference < since_started ? since_reference : since_started;
+    } else {
+        end = now;
+    }
+    if (end < batch->started_ns + duration)
+        end = batch->started_ns + duration;
+    batch->end_ns = end < now ? end : now;
+    batch->begin_ns = batch->end_ns - duration;
+    lane->reference = slot->end;
+    lane->reference_ns = batch->end_ns;
+}
+
+void gp_cuda_wait(void *opened, gp_batch *batch) {
+    static _Thread_local bool entered;
+    gp_cuda_engine *const engine = opened;
+    gp_cuda_lane *const lane = &engine->lanes[batch->lane];
+    const gp_cuda_slot *const slot = &lane->slots[batch->slot];
+    cudaError_t error = cudaSuccess;
+    if (!entered)
+        entered = gp_cuda_enter(engine->device) == cudaSuccess;
+    if (slot->enqueued)
+        error = await(slot->end, slot->end_recorded, lane->stream);
+
+    const int64_t now = gp_now_ns();
+    if (error == cudaSuccess && slot->end_recorded) {
+        time_batch(lane, slot, batch, now);
+    } else {
+        batch->begin_ns = batch->end_ns = now;
+        lane->reference = NULL;
+    }
+    if (error != cudaSuccess)
+        gp_batch_fail(batch, NULL, gp_cuda_check(engine->device, "finish a job", error));
+
+    const gp_outcome *outcome = (const gp_outcome *)(const void *)slot->table;
+    for (gp_task *task = batch->tasks; task && task->kind == GP_TASK_REDUCE;
+         task = task->next, outcome++)
+        if (task->status == GPUPOOL_OK && !task->reduce.unrounded)
+            task->reduce.outcome = *outcome;
+}

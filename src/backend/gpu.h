@@ -1,0 +1,62 @@
+/* What the front door asks of the GPU runtime, apart from running tasks. */
+#ifndef GP_GPU_H
+#define GP_GPU_H
+
+#include "backend/backend.h"
+
+typedef struct gp_gpu {
+    char name[96];
+    char pci_bus_id[24];
+    uint64_t memory_bytes;
+    int device;
+} gp_gpu;
+
+typedef enum gp_memory_kind {
+    GP_PAGEABLE,
+    GP_PINNED,
+    GP_DEVICE,
+    GP_MANAGED
+} gp_memory_kind;
+
+typedef struct gp_location {
+    gp_memory_kind kind;
+    int device;  /* of device and managed memory */
+    int owner;   /* the worker that it was allocated on, or -1 */
+    size_t room; /* from the address to the end of its allocation; SIZE_MAX if unknown */
+} gp_location;
+
+/* The address of the driver's pointer query, or null where no pointer can be a GPU's. */
+typedef void (*gp_locator)(void);
+
+typedef struct gp_gpu_runtime {
+    gp_backend backend;
+
+    /* These leave no trace on the calling thread, so the application's threads may call them. */
+
+    /* Finds the driver only if the process has loaded it; for a pool that starts no GPU. */
+    gp_locator (*find_loaded_locator)(void);
+    gp_location (*locate)(gp_locator locator, const void *address);
+    /* Records the stream's work so far, for a GP_TASK_WAIT. */
+    gpupool_status (*mark_stream)(void *stream, void **event);
+    void (*drop_mark)(void *event);
+
+    /* These set the current device, so only the pool's own threads call them. */
+
+    /* With no GPU or driver, succeeds with a count of 0 and the reason in the thread's message. */
+    gpupool_status (*count_devices)(int *count, gp_locator *locator);
+    gpupool_status (*describe_device)(int device, gp_gpu *gpu);
+    gpupool_status (*allocate)(void *engine, size_t bytes, void **pointer);
+    void (*release)(void *engine, void *pointer);
+    gpupool_status (*pin)(void *engine, void *pointer, size_t bytes);
+    gpupool_status (*unpin)(void *engine, void *pointer);
+    /* One check at a time. */
+    gpupool_status (*check_peer)(void *from_engine, void *to_engine, gpupool_peer_path *path);
+
+    /* GP_STAGING_BUFFERS pinned buffers near the device, end to end. */
+    char *(*staging)(const void *engine);
+} gp_gpu_runtime;
+
+/* Null in a build without CUDA. */
+extern const gp_gpu_runtime *const gp_gpus;
+
+#endif

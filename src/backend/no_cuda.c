@@ -1,0 +1,3 @@
+#include "backend/gpu.h"
+
+const gp_gpu_runtime *const gp_gpus = NULL;

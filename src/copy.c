@@ -1,0 +1,162 @@
+/* The front door of copies: plain, strided, scattered and gathered. */
+#include "observe/sized.h"
+#include "pool.h"
+
+/* From the first byte of the first row to the last of the last. */
+static gpupool_status find_extent(const char *name, const gp_span *span, size_t pitch,
+                                  size_t *extent) {
+    if (pitch < span->bytes)
+        return gp_fail(GPUPOOL_ERROR_INVALID, "%s_pitch is %zu, less than a row of %zu bytes", name,
+                       pitch, span->bytes);
+    if (__builtin_mul_overflow(span->rows - 1, pitch, extent) ||
+        __builtin_add_overflow(*extent, span->bytes, extent))
+        return gp_fail(GPUPOOL_ERROR_INVALID, "%zu rows at a %s_pitch of %zu overflow size_t",
+                       span->rows, name, pitch);
+    return GPUPOOL_OK;
+}
+
+/* Tiles of one matrix may interleave without sharing a byte, so rows are compared, as in a merge.
+ */
+static bool overlaps(const gp_span *span) {
+    const gp_operand *const from = &span->operands[GP_FROM];
+    const gp_operand *const to = &span->operands[GP_TO];
+    uintptr_t source = (uintptr_t)from->address;
+    uintptr_t target = (uintptr_t)to->address;
+    const uintptr_t last_source = source + (span->rows - 1) * from->pitch;
+    const uintptr_t last_target = target + (span->rows - 1) * to->pitch;
+    while (source < last_target + span->bytes && target < last_source + span->bytes) {
+        if (source + span->bytes <= target)
+            source += from->pitch;
+        else if (target + span->bytes <= source)
+            target += to->pitch;
+        else
+            return true;
+    }
+    return false;
+}
+
+/* Checks and locates a span whose addresses, pitches and sizes are set. */
+static gpupool_status locate_span(const gp_submission *submission, gp_span *span, int named) {
+    static const char *const names[] = {[GP_FROM] = "from", [GP_TO] = "to"};
+    for (int i = 0; i < 2; i++) {
+        gp_operand *const operand = &span->operands[i];
+        size_t extent = 0;
+        gpupool_status status = find_extent(names[i], span, operand->pitch, &extent);
+        if (status == GPUPOOL_OK)
+            status = gp_route_locate(&submission->pool->router, names[i], operand->address, extent,
+                                     (gp_preference){named, submission->followed}, &operand->place);
+        if (status != GPUPOOL_OK)
+            return status;
+    }
+    if (overlaps(span))
+        return gp_fail(GPUPOOL_ERROR_INVALID, "from and to overlap");
+    if (span->operands[GP_FROM].pitch == span->bytes &&
+        span->operands[GP_TO].pitch == span->bytes) {
+        span->bytes *= span->rows;
+        span->rows = 1;
+    }
+    return GPUPOOL_OK;
+}
+
+static gp_span contiguous_span(void *to, const void *from, size_t bytes) {
+    return (gp_span){
+        .operands = {[GP_FROM] = {.address = (char *)from, .pitch = bytes},
+                     [GP_TO] = {.address = to, .pitch = bytes}},
+        .bytes = bytes,
+        .rows = 1,
+    };
+}
+
+static gpupool_status build_copy(gp_submission *submission, const void *description) {
+    gpupool_transfer transfer;
+    int named = -1;
+    gpupool_status status = gp_sized_read("transfer", description, &transfer, sizeof transfer);
+    if (status == GPUPOOL_OK)
+        status = gp_pool_named_worker(submission->pool, transfer.on, &named);
+    if (status != GPUPOOL_OK)
+        return status;
+    gp_span span = contiguous_span(transfer.to, transfer.from, transfer.bytes);
+    if (transfer.rows > 0)
+        span.rows = transfer.rows;
+    if (transfer.from_pitch > 0)
+        span.operands[GP_FROM].pitch = transfer.from_pitch;
+    if (transfer.to_pitch > 0)
+        span.operands[GP_TO].pitch = transfer.to_pitch;
+    const size_t count = transfer.bytes > 0;
+    if (count > 0)
+        status = locate_span(submission, &span, named);
+    if (status != GPUPOOL_OK)
+        return status;
+    return gp_route_copy(&submission->pool->router, submission->job, &span, count, named);
+}
+
+static gpupool_status locate_segments(const gp_submission *submission,
+                                      const gpupool_distribution *distribution, gp_span *spans,
+                                      size_t *count) {
+    char *const array = distribution->to ? distribution->to : (char *)distribution->from;
+    size_t offset = 0;
+    for (size_t i = 0; i < distribution->segment_count; i++) {
+        const gpupool_segment segment = distribution->segments[i];
+        size_t bytes = 0;
+        if (__builtin_mul_overflow(segment.n, distribution->element_size, &bytes) ||
+            bytes > PTRDIFF_MAX - offset)
+            return gp_fail(GPUPOOL_ERROR_INVALID, "segment %zu: its %zu elements overflow size_t",
+                           i, segment.n);
+        if (bytes == 0)
+            continue;
+        if (!array)
+            return gp_fail(GPUPOOL_ERROR_INVALID, "from and to are both null: set one of them");
+        gp_span *const span = &spans[(*count)++];
+        *span = distribution->to ? contiguous_span(array + offset, segment.data, bytes)
+                                 : contiguous_span(segment.data, array + offset, bytes);
+        const gpupool_status status = locate_span(submission, span, -1);
+        if (status != GPUPOOL_OK)
+            return gp_fail(status, "segment %zu: %s", i, gpupool_last_error());
+        offset += bytes;
+    }
+    return GPUPOOL_OK;
+}
+
+static gpupool_status build_distribution(gp_submission *submission, const void *description) {
+    gpupool_distribution distribution;
+    gpupool_status status =
+        gp_sized_read("distribution", description, &distribution, sizeof distribution);
+    if (status != GPUPOOL_OK)
+        return status;
+    if (distribution.to && distribution.from)
+        return gp_fail(GPUPOOL_ERROR_INVALID,
+                       "from and to are both set: set from to scatter, or to to gather");
+    if (distribution.element_size == 0)
+        return gp_fail(GPUPOOL_ERROR_INVALID, "element_size is 0");
+    if (!distribution.segments && distribution.segment_count > 0)
+        return gp_fail(GPUPOOL_ERROR_INVALID, "segments is null");
+
+    gp_span one;
+    gp_span *spans = NULL;
+    size_t count = 0;
+    status = gp_spans_allocate(distribution.segment_count, &one, &spans);
+    if (status == GPUPOOL_OK)
+        status = locate_segments(submission, &distribution, spans, &count);
+    if (status == GPUPOOL_OK)
+        status = gp_route_copy(&submission->pool->router, submission->job, spans, count, -1);
+    gp_spans_free(spans, &one);
+    return status;
+}
+
+gpupool_status gpupool_copy(gpupool *pool, const gpupool_transfer *transfer) {
+    return gp_run(pool, "gpupool_copy", build_copy, transfer);
+}
+
+gpupool_status gpupool_submit_copy(gpupool *pool, const gpupool_transfer *transfer,
+                                   const gpupool_options *options, gpupool_job **job) {
+    return gp_submit(pool, build_copy, transfer, options, job);
+}
+
+gpupool_status gpupool_copy_segments(gpupool *pool, const gpupool_distribution *distribution) {
+    return gp_run(pool, "gpupool_copy_segments", build_distribution, distribution);
+}
+
+gpupool_status gpupool_submit_copy_segments(gpupool *pool, const gpupool_distribution *distribution,
+                                            const gpupool_options *options, gpupool_job **job) {
+    return gp_submit(pool, build_distribution, distribution, options, job);
+}

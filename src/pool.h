@@ -1,0 +1,65 @@
+/* The pool, and what its public calls share. */
+#ifndef GP_POOL_H
+#define GP_POOL_H
+
+#include "route/route.h"
+
+struct gpupool {
+    gp_sched *sched;
+    gp_placement *placement;
+    gp_trace *trace;
+    gp_gpu *gpus; /* for each GPU worker */
+    int gpu_count;
+    gp_locator locator;
+    char no_gpu_reason[GP_MESSAGE_SIZE];
+    gp_memory memory;
+    gp_router router;
+};
+
+/* discover.c */
+
+/* Fills the pool's gpus, gpu_count, locator and no_gpu_reason as the config asks. */
+gpupool_status gp_discover(gpupool *pool, const gpupool_config *config);
+
+/* pool.c */
+
+/* Starts a public call; on success, gp_pool_leave ends it and passes its status on. */
+gpupool_status gp_pool_enter(gpupool *pool);
+gpupool_status gp_pool_enter_blocking(gpupool *pool, const char *call);
+gpupool_status gp_pool_leave(gpupool *pool, gpupool_status status);
+
+/* query.c */
+
+/* The index that a field made with GPUPOOL_WORKER names, or -1 for the pool's choice. */
+gpupool_status gp_pool_named_worker(const gpupool *pool, int on, int *worker);
+gpupool_worker_info gp_pool_describe(const gpupool *pool, int worker);
+gpupool_counters gp_pool_count(const gpupool *pool, int worker);
+
+/* submit.c */
+
+/* A job between its options and its acceptance. */
+typedef struct gp_submission {
+    gpupool *pool;
+    gpupool_options options;
+    gpupool_job *job;
+    int followed; /* the worker of a job that it follows, or -1 */
+} gp_submission;
+
+/* Makes submission->job the work that `description` asks for. */
+typedef gpupool_status (*gp_builder)(gp_submission *submission, const void *description);
+
+/* The whole of a public submit call. */
+gpupool_status gp_submit(gpupool *pool, gp_builder build, const void *description,
+                         const gpupool_options *options, gpupool_job **handle);
+
+/* Submits and waits, inside a call that has entered the pool. */
+gpupool_status gp_submit_and_wait(gpupool *pool, gp_builder build, const void *description);
+
+/* The whole of a public blocking call. */
+gpupool_status gp_run(gpupool *pool, const char *call, gp_builder build, const void *description);
+
+/* Room for `count` spans: `one`, or memory that gp_spans_free gives back. */
+gpupool_status gp_spans_allocate(size_t count, gp_span *one, gp_span **spans);
+void gp_spans_free(gp_span *spans, const gp_span *one);
+
+#endif

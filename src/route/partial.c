@@ -1,0 +1,88 @@
+/* Formulas, and partial results as the application holds them. */
+#include "route/route.h"
+
+#include "accumulator.h"
+
+#include <string.h>
+
+/* Changes whenever the layout does, so that other versions' bytes are refused. */
+static const uint32_t layout_mark = 0x67700001;
+
+typedef struct labelled_partial {
+    uint32_t mark; /* 0 while it stands for no elements of no formula */
+    gp_formula formula;
+    gp_partial partial;
+} labelled_partial;
+
+_Static_assert(sizeof(labelled_partial) <= sizeof(gpupool_partial), "gpupool_partial is too small");
+
+gpupool_status gp_formula_check(gp_formula formula) {
+    if ((unsigned)formula.op > GPUPOOL_ARGMAX)
+        return gp_fail(GPUPOOL_ERROR_INVALID, "op is %d, which is no operation", (int)formula.op);
+    if ((unsigned)formula.type > GPUPOOL_I64)
+        return gp_fail(GPUPOOL_ERROR_INVALID, "type is %d, which is no type", (int)formula.type);
+    if ((unsigned)formula.mode > GPUPOOL_FAST)
+        return gp_fail(GPUPOOL_ERROR_INVALID, "mode is %d, which is no mode", (int)formula.mode);
+    if (gp_is_integer_type(formula.type) && formula.op != GPUPOOL_SUM &&
+        !gp_picks_winner(formula.op))
+        return gp_fail(GPUPOOL_ERROR_INVALID,
+                       "op: asum, dot and norm need a floating type, and type is an integer type");
+    return GPUPOOL_OK;
+}
+
+gpupool_status gp_outcome_check(gp_outcome outcome) {
+    if (outcome.status == GPUPOOL_ERROR_OVERFLOW)
+        return gp_fail(GPUPOOL_ERROR_OVERFLOW, "the integer sum overflows 64 bits");
+    if (outcome.status == GPUPOOL_ERROR_EMPTY)
+        return gp_fail(GPUPOOL_ERROR_EMPTY, "the input is empty, so it has no minimum or maximum");
+    return GPUPOOL_OK;
+}
+
+void gp_partial_export(gp_formula formula, const gp_partial *partial, gpupool_partial *to) {
+    const labelled_partial labelled = {layout_mark, formula, *partial};
+    memset(to, 0, sizeof *to);
+    memcpy(to, &labelled, sizeof labelled);
+}
+
+static gpupool_status import(const char *name, const gpupool_partial *from, labelled_partial *to) {
+    static const gpupool_partial empty;
+    if (!from)
+        return gp_fail(GPUPOOL_ERROR_INVALID, "%s is null", name);
+    memcpy(to, from, sizeof *to);
+    if (to->mark == layout_mark ? gp_formula_check(to->formula) != GPUPOOL_OK
+                                : memcmp(from, &empty, sizeof empty) != 0)
+        return gp_fail(GPUPOOL_ERROR_INVALID,
+                       "%s is neither zero nor a partial result from this version of gpupool",
+                       name);
+    return GPUPOOL_OK;
+}
+
+gpupool_status gpupool_partial_merge(gpupool_partial *total, const gpupool_partial *other) {
+    labelled_partial sum;
+    labelled_partial term;
+    gpupool_status status = import("total", total, &sum);
+    if (status == GPUPOOL_OK)
+        status = import("other", other, &term);
+    if (status != GPUPOOL_OK || term.mark == 0)
+        return status;
+    if (sum.mark != 0 &&
+        (sum.formula.op != term.formula.op || sum.formula.type != term.formula.type))
+        return gp_fail(GPUPOOL_ERROR_INVALID,
+                       "total and other come from different operations or types");
+    gp_partial_merge(term.formula, &sum.partial, &term.partial, 0);
+    gp_partial_export(term.formula, &sum.partial, total);
+    return GPUPOOL_OK;
+}
+
+gpupool_status gpupool_partial_round(const gpupool_partial *partial, gpupool_result *result) {
+    labelled_partial labelled;
+    const gpupool_status status = import("partial", partial, &labelled);
+    if (status != GPUPOOL_OK)
+        return status;
+    if (!result)
+        return gp_fail(GPUPOOL_ERROR_INVALID, "result is null");
+    const gp_outcome outcome = gp_partial_round(labelled.formula, &labelled.partial);
+    if (outcome.status == GPUPOOL_OK)
+        *result = gp_outcome_result(labelled.formula, outcome);
+    return gp_outcome_check(outcome);
+}
