@@ -1,9 +1,5 @@
 #include "machine/numa_verdict.h"
 
-enum {
-    LEAST_SAMPLES = 3
-};
-
 /* Among hundreds of pairs some differ by chance, but not by this much. */
 static const double least_loss = 0.05;
 
@@ -29,7 +25,7 @@ numa_verdict judge_cells(const numa_cell *cells, size_t count) {
             continue;
         const double loss = 1 - series_median(&cell->rate) / series_median(&best->rate);
         numa_outcome outcome = NUMA_NO_DIFFERENCE;
-        if (cell->rate.count < LEAST_SAMPLES || best->rate.count < LEAST_SAMPLES)
+        if (cell->rate.count < SAMPLES_TO_JUDGE || best->rate.count < SAMPLES_TO_JUDGE)
             outcome = NUMA_TOO_FEW_SAMPLES;
         else if (!cell->near && loss >= least_loss && series_differ(&best->rate, &cell->rate))
             outcome = NUMA_COST;

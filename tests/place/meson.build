@@ -1,0 +1,20 @@
+place_test_dep = declare_dependency(
+  compile_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+  include_directories: private_include)
+
+# The cases of guest.c run only on request, in tools/two-socket-guest.
+suites += {'place': {
+  'standin_sources': files('binding.c', 'guest.c', 'helpers.c', 'policies.c', 'queries.c',
+    'real_machines.c', 'refusal.c', 'variables.c'),
+  'dependencies': [place_test_dep],
+}}
+
+if is_variable('bench_library')
+  suites += {'findings': {
+    'standin_sources': files('findings.c'),
+    'dependencies': [declare_dependency(include_directories: bench_include,
+      link_with: bench_library, dependencies: bench_dependencies)],
+  }}
+endif
+
+bench_tests += files('test_machine.py')

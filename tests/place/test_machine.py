@@ -1,0 +1,188 @@
+"""poolbench topo, numa and doctor from the outside, and the report of an embedded pool."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import unittest
+from pathlib import Path
+from typing import Any
+
+from harness import NO_GPU, main, poolbench, scratch, standin
+
+TWO_GPUS = {"STANDIN_DEVICES": "2", "STANDIN_BUS_IDS": "0000:90:00.0,0000:10:00.0"}
+
+
+def topology(name: str) -> str:
+    return str(Path(__file__).parent / "topologies" / f"{name}.xml")
+
+
+def pretending(name: str) -> dict[str, str]:
+    """Two stand-in GPUs in a machine that hwloc reads from a file."""
+    return {**TWO_GPUS, "HWLOC_XMLFILE": topology(name)}
+
+
+def plan(result: Any) -> list[tuple[str, ...]]:
+    keys = ("pci_bus_id", "locality", "worker_cpus", "memory_nodes")
+    return [tuple(gpu[key] for key in keys) for gpu in result["gpus"]]
+
+
+def findings(result: Any) -> set[str]:
+    # The stand-in's speeds are those of whatever CPUs are free.
+    return {row["id"] for row in result["findings"] if "bandwidth" not in row["id"]}
+
+
+class Topo(unittest.TestCase):
+    def test_a_file_needs_no_gpu(self) -> None:
+        result = poolbench.json("topo", "--topology", topology("one-of-two"), env=NO_GPU)
+        self.assertEqual(
+            plan(result),
+            [("0000:10:00.0", "known", "0-1", "0"), ("0000:90:00.0", "disallowed", "0-1", "0")],
+        )
+        self.assertEqual([node["allowed"] for node in result["nodes"]], [True, False])
+        self.assertIn("no near CPU is allowed", result["verdicts"][0])
+
+    def test_each_policy(self) -> None:
+        expected = {"near": "2-3", "socket": "0-3", "core": "2", "far": "4-5", "none": "0-7"}
+        for policy, cpus in expected.items():
+            result = poolbench.json("topo", "--topology", topology("four-nodes"), "--policy", policy)
+            self.assertEqual(plan(result)[0], ("0000:10:00.0", "known", cpus, "1"))
+
+    def test_variables_count_unless_an_option_is_given(self) -> None:
+        env = {"GPUPOOL_THREADS": "socket", "GPUPOOL_MEMORY": "0"}
+        arguments = ("topo", "--topology", topology("four-nodes"), "--memory", "interleaved")
+        self.assertEqual(plan(poolbench.json(*arguments, env=env))[1][2:], ("4-7", "0-3"))
+
+    def test_the_tree_puts_a_gpu_under_its_node(self) -> None:
+        text = poolbench("topo", "--topology", topology("interleaved")).stdout
+        parts = ["Socket 1", "Node 1", "GPU 0: 0000:83:00.0", "CPUs 1,3", "one board with GPU 1"]
+        self.assertRegex(text, "(?s)" + ".*".join(parts))
+
+    def test_bad_input(self) -> None:
+        poolbench.rejects("topo", "--topology", "/no/such.xml", saying="/no/such.xml")
+        poolbench.rejects("topo", "--topology", __file__, saying="not an hwloc XML")
+        far = ("topo", "--topology", topology("one-node"), "--policy", "far")
+        poolbench.rejects(*far, saying="nothing far")
+        outcome = poolbench("topo", status=2, env={"GPUPOOL_MEMORY": "close"})
+        self.assertIn("GPUPOOL_MEMORY", outcome.stderr)
+
+    def test_running_workers_and_peer_access(self) -> None:
+        result = standin.json("topo", env={**TWO_GPUS, "STANDIN_PEER": "drops"})
+        self.assertFalse(result["hardware"])
+        self.assertEqual([row["broken"] for row in result["peer_access"]], ["1", "0"])
+        for gpu in result["gpus"]:
+            self.assertEqual((gpu["actual_cpus"], gpu["placed"]), (gpu["worker_cpus"], True))
+
+    def test_gpus_are_found_by_bus_id_and_not_by_ordinal(self) -> None:
+        result = standin.json("topo", env=pretending("four-nodes"))
+        self.assertEqual([row[2] for row in plan(result)], ["6-7", "2-3"])
+        self.assertIn("Not placed", result["verdicts"][0])
+
+    def test_a_card_listed_twice_is_one_gpu(self) -> None:
+        self.assertEqual(len(standin.json("topo", "--devices", "1,1")["gpus"]), 1)
+
+    def test_without_a_gpu(self) -> None:
+        result = standin.json("topo", env={**NO_GPU, "HWLOC_SYNTHETIC": "pack:2 numa:1 pu:2"})
+        self.assertEqual((result["gpus"], len(result["sockets"])), ([], 2))
+
+
+class Numa(unittest.TestCase):
+    def test_the_matrix_is_whole_and_unplaced_cells_decide_nothing(self) -> None:
+        result = standin.json("numa", "--quick", "--sizes", "9,70k", env=pretending("two-sockets"))
+        keys = ("gpu", "bytes", "direction", "thread_node", "memory_node")
+        self.assertCountEqual(
+            [tuple(cell[key] for key in keys) for cell in result["cells"]],
+            itertools.product(["0", "1", "all"], [9, 71680], ["up", "down"], [0, 1], [0, 1]),
+        )
+        near = {(c["gpu"], c["thread_node"], c["memory_node"]) for c in result["cells"] if c["near"]}
+        self.assertEqual(near, {("0", 1, 1), ("1", 0, 0)})
+        for cell in result["cells"]:
+            self.assertGreater(min(cell["samples"]["bytes_per_second"]), 0)
+            self.assertFalse(cell["placed"])
+        self.assertEqual(result["outcome"], "not-placed")
+
+    def test_one_node(self) -> None:
+        result = standin.json("numa", "--quick", env=pretending("one-node"))
+        self.assertIn("one node: nothing to compare", result["verdicts"][-1])
+
+    def test_a_job_kept_to_one_node_is_told_the_flags(self) -> None:
+        verdict = standin.json("numa", "--quick", env=pretending("one-of-two"))["verdicts"][-1]
+        self.assertIn("two nodes, but this job may use one", verdict)
+        self.assertIn("--exclusive", verdict)
+
+    def test_without_a_gpu_a_host_worker_copies(self) -> None:
+        result = poolbench.json("numa", "--quick", env=NO_GPU)
+        self.assertEqual({cell["gpu"] for cell in result["cells"]}, {"host"})
+        self.assertTrue(all(cell["thread_placed"] for cell in result["cells"]))
+        self.assertTrue(result["left_out"])
+
+    def test_a_node_that_is_not_there(self) -> None:
+        poolbench.rejects("numa", "--quick", "--nodes", "4000", saying="no node 4000")
+
+
+class Doctor(unittest.TestCase):
+    def test_files(self) -> None:
+        expected = {
+            "four-nodes": set(),
+            "two-sockets": {"nvlink"},
+            "interleaved": {"interleaved-cpus", "shared-uplink", "same-board"},
+            "one-of-two": {"near-cpus-disallowed", "near-memory-disallowed"},
+            "bare": {"locality-unknown"},
+        }
+        for name, ids in expected.items():
+            self.assertEqual(findings(poolbench.json("doctor", "--topology", topology(name))), ids)
+
+    def test_peer_access(self) -> None:
+        for mode, ids in {"works": [], "absent": ["peer-missing"], "drops": ["peer-broken"]}.items():
+            result = standin.json("doctor", "--quick", env={**TWO_GPUS, "STANDIN_PEER": mode})
+            self.assertEqual([id for id in findings(result) if id.startswith("peer")], ids)
+            self.assertEqual([row["gpu"] for row in result["bandwidth"]], ["0", "1", "all"])
+
+    def test_streams(self) -> None:
+        for connections, raised in (("", False), ("2", True)):
+            env = {"STANDIN_DEVICES": "1", "CUDA_DEVICE_MAX_CONNECTIONS": connections}
+            result = standin.json("doctor", "--quick", env=env)
+            self.assertEqual("too-many-streams" in findings(result), raised)
+
+    def test_binding(self) -> None:
+        self.assertNotIn("binding-refused", findings(poolbench.json("doctor", env=NO_GPU)))
+        result = standin.json("doctor", "--quick", env=pretending("four-nodes"))
+        self.assertEqual(findings(result), {"foreign-topology"})
+
+
+class Report(unittest.TestCase):
+    def report_of_doctor(self, env: dict[str, str]) -> Any:
+        folder = scratch(self)
+        standin("doctor", "--quick", env={**env, "GPUPOOL_REPORT": str(folder / "place-%p.json")})
+        (path,) = folder.iterdir()
+        report = json.loads(path.read_text())
+        self.assertEqual(path.name, f"place-{report['process']}.json")
+        return report
+
+    def test_asked_against_actual_with_the_bandwidth(self) -> None:
+        report = self.report_of_doctor({**TWO_GPUS, "GPUPOOL_THREADS": "core"})
+        self.assertEqual((report["schema_version"], report["threads"]), (1, "core"))
+        for worker in report["workers"][:2]:
+            thread, pages = worker["thread"], worker["pages"]
+            self.assertEqual((thread["actual_cpus"], thread["placed"]), (thread["asked_cpus"], True))
+            self.assertGreaterEqual(pages["mapped_bytes"], 4 << 20)
+            seen = sum(pages["bytes_on_node"].values())
+            self.assertEqual(seen + pages["unverified_bytes"], pages["mapped_bytes"])
+            for copies in (worker["up"], worker["down"]):
+                self.assertGreaterEqual(copies["bytes"], 4 << 20)
+                self.assertGreater(copies["bytes_per_second"], 0)
+
+    def test_another_machine_is_never_placed(self) -> None:
+        report = self.report_of_doctor(pretending("four-nodes"))
+        self.assertFalse(report["this_machine"])
+        for worker in report["workers"]:
+            self.assertFalse(worker["thread"]["placed"] or worker["pages"]["placed"])
+
+    def test_a_bad_path_fails_at_the_start(self) -> None:
+        outcome = poolbench("doctor", status=None, env={**NO_GPU, "GPUPOOL_REPORT": "/no/such/file"})
+        self.assertNotEqual(outcome.status, 0)
+        self.assertIn("GPUPOOL_REPORT", outcome.stderr)
+
+
+if __name__ == "__main__":
+    main()
