@@ -14,3 +14,6 @@ place_sources = files(
   'set.c',
   'topology.c',
 )
+
+# What reads the user's settings and needs no hwloc, so that it can be fuzzed alone.
+setting_parser_sources = files('../observe/error.c', '../settings.c', 'set.c')

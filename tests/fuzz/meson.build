@@ -6,6 +6,9 @@ if jansson_dep.found()
     fuzzers += {name: {'sources': bench_parser_sources, 'include': bench_include}}
   endforeach
 endif
+foreach name : ['cpu_lists', 'variables']
+  fuzzers += {name: {'sources': setting_parser_sources, 'include': private_include}}
+endforeach
 
 fuzz_arguments = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
 fuzz_programs = []
