@@ -45,8 +45,8 @@ static gp_bus_id normal_bus_id(const char *text) {
     return id;
 }
 
-const gp_device *gp_machine_device(const gp_machine *machine, const char *text) {
-    const gp_bus_id id = normal_bus_id(text);
+const gp_device *gp_machine_device(const gp_machine *machine, const char *bus_id) {
+    const gp_bus_id id = normal_bus_id(bus_id);
     for (int i = 0; i < machine->device_count; i++)
         if (strcmp(machine->devices[i].bus_id, id.text) == 0)
             return &machine->devices[i];

@@ -59,7 +59,7 @@ static gpupool_status load_file(hwloc_topology_t topology, const char *path) {
     char *text = NULL;
     size_t length = 0;
     gpupool_status status = read_text(path, &text, &length);
-    if (status == GPUPOOL_OK) {
+    if (status == GPUPOOL_OK && text) {
         hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
         if (!strstr(text, "</topology>") ||
             hwloc_topology_set_xmlbuffer(topology, text, (int)length + 1) != 0 ||

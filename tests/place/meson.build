@@ -1,5 +1,9 @@
+fake_nvml = shared_library('nvidia-ml', 'fake_nvml.c', soversion: '1')
+
 place_test_dep = declare_dependency(
-  compile_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+  compile_args: ['-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+    '-DFAKE_NVML="@0@"'.format(fake_nvml.full_path())],
+  link_with: fake_nvml,
   include_directories: private_include)
 
 # The cases of guest.c run only on request, in tools/two-socket-guest.

@@ -4,6 +4,7 @@
 #include "place/links.h"
 #include "refusal.h"
 
+#include <dlfcn.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,6 +69,20 @@ TEST(uplinks_boards_and_nvlink_are_found, ON_HOST) {
     assert_int_equal(gpu_of(machine, 1).board, 1);
     assert_int_equal(gpu_of(machine, 1).nvlink_group, 0);
     assert_int_equal(gpu_of(machine, 2).nvlink_group, 2);
+    gpupool_machine_destroy(machine);
+}
+
+TEST(nvml_tells_of_boards_and_nvlink_on_a_running_machine, ON_HOST) {
+    /* Once loaded, it answers to the name of the driver's library. */
+    assert_non_null(dlopen(FAKE_NVML, RTLD_NOW));
+    const char *const bus_ids[] = {"0000:e0:00.0", "0000:e1:00.0", "0000:e2:00.0", "0000:ff:00.0"};
+    gpupool_machine *machine = NULL;
+    assert_ok(gpupool_machine_create(GPUPOOL_MACHINE_SOURCE(.pci_bus_ids = bus_ids, .gpu_count = 4),
+                                     &machine));
+    for (int gpu = 0; gpu < 4; gpu++) {
+        assert_int_equal(gpu_of(machine, gpu).board, ((int[]){0, 0, 2, 3})[gpu]);
+        assert_int_equal(gpu_of(machine, gpu).nvlink_group, ((int[]){0, 1, 1, 3})[gpu]);
+    }
     gpupool_machine_destroy(machine);
 }
 
