@@ -33,4 +33,6 @@ subdir('src')
 subdir('bench')
 subdir('tests')
 
-summary({'CUDA backend': have_cuda, 'poolbench': have_bench, 'tests': have_tests}, bool_yn: true)
+summary(
+  {'CUDA backend': have_cuda, 'MPI add-on': have_mpi, 'poolbench': have_bench, 'tests': have_tests},
+  bool_yn: true)

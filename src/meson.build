@@ -29,3 +29,4 @@ core_library = static_library('gpupool_core', core_sources, observe_sources, pla
   pic: true)
 
 subdir('library')
+subdir('mpi')
