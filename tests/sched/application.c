@@ -218,8 +218,9 @@ static int sum_subnormals(void) {
     for (gpupool_route route = GPUPOOL_ROUTE_AUTO; route <= last; route++) {
         gpupool_result sum;
         uint64_t bits = 0;
-        require(!gpupool_reduce(pool, GPUPOOL_REDUCTION(.x = terms, .n = WORDS, .route = route), &sum),
-                "reduce failed");
+        require(
+            !gpupool_reduce(pool, GPUPOOL_REDUCTION(.x = terms, .n = WORDS, .route = route), &sum),
+            "reduce failed");
         memcpy(&bits, &sum.value, sizeof bits);
         require(bits == (uint64_t)WORDS * (WORDS - 1) / 2, "subnormals were lost");
     }

@@ -262,9 +262,9 @@ TEST(pageable_memory_is_not_read_before_its_producer_has_ended, ON_ALL) {
     test_gate *gate = test_gate_create();
     gpupool_job *jobs[4] = {test_hold(pool, 0, gate)};
     gpupool_result result;
-    assert_ok(gpupool_submit_copy(
-        pool, GPUPOOL_TRANSFER(.to = host, .from = source, .bytes = BYTES), AFTER(jobs[0]),
-        &jobs[1]));
+    assert_ok(gpupool_submit_copy(pool,
+                                  GPUPOOL_TRANSFER(.to = host, .from = source, .bytes = BYTES),
+                                  AFTER(jobs[0]), &jobs[1]));
     assert_ok(gpupool_submit_copy(pool, GPUPOOL_TRANSFER(.to = words, .from = host, .bytes = BYTES),
                                   AFTER(jobs[1]), &jobs[2]));
     assert_ok(gpupool_submit_reduce(pool, SUM_OF(words, WORDS), AFTER(jobs[2]), &result, &jobs[3]));

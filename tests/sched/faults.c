@@ -32,10 +32,10 @@ static void assert_device_is_refused(gpupool *pool, int worker, uint64_t *words)
     assert_status(gpupool_submit_copy(
                       pool, GPUPOOL_TRANSFER(.to = &word, .from = words, .bytes = 8), NULL, NULL),
                   fault);
-    assert_status(
-        gpupool_alloc(pool, GPUPOOL_ALLOCATION(.bytes = 1 << 26, .on = GPUPOOL_WORKER(worker)),
-                      &memory),
-        fault);
+    assert_status(gpupool_alloc(pool,
+                                GPUPOOL_ALLOCATION(.bytes = 1 << 26, .on = GPUPOOL_WORKER(worker)),
+                                &memory),
+                  fault);
     assert_ok(gpupool_drain(pool));
     assert_int_equal(seen.calls + calls, 0);
     assert_int_equal(result.integer, -1);
@@ -72,9 +72,9 @@ TEST(a_trap_ends_every_job_of_its_device_and_no_other, ON_GPUS | ALONE) {
         options->after = &trap;
         options->after_count = i % 3 == 0;
         results[i].integer = -1;
-        assert_ok(i % 2 ? submit_count(pool, 0, &calls, options)
-                        : gpupool_submit_reduce(pool, SUM_OF(words, WORDS), options, &results[i],
-                                                NULL));
+        assert_ok(
+            i % 2 ? submit_count(pool, 0, &calls, options)
+                  : gpupool_submit_reduce(pool, SUM_OF(words, WORDS), options, &results[i], NULL));
     }
     gpupool_job *elsewhere = start(pool, spare_worker(pool), launch_fail, NULL, AFTER(trap));
     test_gate_open(gate);
@@ -195,8 +195,8 @@ TEST(a_fault_during_staged_copies_leaves_staging_to_the_others, ON_STANDIN_4) {
     const size_t n = 10 << 20;
     gpupool *pool = test_pool(NULL);
     uint64_t *host = calloc(n, sizeof *host);
-    const gpupool_transfer *lost = GPUPOOL_TRANSFER(
-        .to = test_alloc(pool, TEST_DEVICE, 1, n * 8), .from = host, .bytes = n * 8);
+    const gpupool_transfer *lost = GPUPOOL_TRANSFER(.to = test_alloc(pool, TEST_DEVICE, 1, n * 8),
+                                                    .from = host, .bytes = n * 8);
     void *stream = test_legacy_stream(1);
     test_gate *gate = test_gate_create();
     assert_int_equal(launch_hold_then_trap(&(gpupool_context){.stream = stream}, gate), 0);

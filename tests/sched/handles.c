@@ -180,7 +180,8 @@ TEST(release_against_completion_frees_each_job_once, ON_ALL) {
     }
     atomic_int calls = 0;
     for (int i = 0; i < 2000; i++) {
-        gpupool_job_release(start(pool, i % 2 ? 0 : spare_worker(pool), launch_count, &calls, NULL));
+        gpupool_job_release(
+            start(pool, i % 2 ? 0 : spare_worker(pool), launch_count, &calls, NULL));
     }
     assert_ok(gpupool_destroy(pool));
     assert_int_equal(calls, 2000);

@@ -82,9 +82,9 @@ static uint64_t pick(client *self, uint64_t count) {
 /* Whether a call succeeded. It may fail only in bad weather, and only as that explains. */
 static bool survives(client *self, gpupool_status status) {
     const bool refused = status == GPUPOOL_ERROR_CUDA || status == GPUPOOL_ERROR_NO_MEMORY;
-    const bool explained = status == GPUPOOL_ERROR_FUNCTION ||
-                           (self->weather == DEVICE_FAULT ? status == GPUPOOL_ERROR_DEVICE_FAULT
-                                                          : refused);
+    const bool explained =
+        status == GPUPOOL_ERROR_FUNCTION ||
+        (self->weather == DEVICE_FAULT ? status == GPUPOOL_ERROR_DEVICE_FAULT : refused);
     if (self->weather == CALM || !explained) {
         assert_ok(status);
     }
@@ -129,7 +129,8 @@ static bool add_fill(client *self, slot *chain, const array *target) {
     const gpupool_call *call =
         GPUPOOL_CALL(.function = must_fail ? launch_fail : launch_fill, .argument = &chain->fill,
                      .on = GPUPOOL_WORKER(target->worker));
-    return accepted(self, chain, gpupool_submit_launch(self->pool, call, &options, next_job(chain)));
+    return accepted(self, chain,
+                    gpupool_submit_launch(self->pool, call, &options, next_job(chain)));
 }
 
 /* A plain copy, one in rows, or a scatter. */
@@ -140,20 +141,23 @@ static bool add_copy(client *self, slot *chain, uint64_t *to, const uint64_t *fr
     const gpupool_transfer *transfer =
         GPUPOOL_TRANSFER(.to = to, .from = from, .bytes = n / rows * sizeof *to, .rows = rows);
     const gpupool_segment halves[] = {{to, n / 2}, {to + n / 2, n - n / 2}};
-    const gpupool_distribution *scatter = GPUPOOL_DISTRIBUTION(
-        .from = from, .segments = halves, .segment_count = 2, .element_size = sizeof *to);
+    const gpupool_distribution *scatter =
+        GPUPOOL_DISTRIBUTION(.from = from, .segments = halves, .segment_count = 2,
+                             .element_size = sizeof *to);
     return accepted(
         self, chain,
-        pick(self, 8) ? gpupool_submit_copy(self->pool, transfer, &options, next_job(chain))
-                      : gpupool_submit_copy_segments(self->pool, scatter, &options, next_job(chain)));
+        pick(self, 8)
+            ? gpupool_submit_copy(self->pool, transfer, &options, next_job(chain))
+            : gpupool_submit_copy_segments(self->pool, scatter, &options, next_job(chain)));
 }
 
 /* Through memory that is allocated for this chain and freed after it. */
 static bool add_detour(client *self, slot *chain, uint64_t *to, const uint64_t *from) {
     void *stop = NULL;
-    const gpupool_allocation *allocation = GPUPOOL_ALLOCATION(
-        .bytes = chain->fill.n * sizeof *to, .kind = pick(self, 4) ? GPUPOOL_DEVICE : GPUPOOL_PINNED,
-        .on = GPUPOOL_WORKER(pick(self, WORKERS)));
+    const gpupool_allocation *allocation =
+        GPUPOOL_ALLOCATION(.bytes = chain->fill.n * sizeof *to,
+                           .kind = pick(self, 4) ? GPUPOOL_DEVICE : GPUPOOL_PINNED,
+                           .on = GPUPOOL_WORKER(pick(self, WORKERS)));
     if (!survives(self, gpupool_alloc(self->pool, allocation, &stop))) {
         return false;
     }
