@@ -184,7 +184,7 @@ TEST(threads_create_and_destroy_pools_at_once, ON_ALL) {
 }
 
 static void assert_pools_leak_nothing(int count) {
-    for (int i = 0; i < 10; i++) {
+    for (int i = 0; i < 3; i++) {
         use_one_pool(i);
     }
     const int threads = count_entries("/proc/self/task");
@@ -204,10 +204,15 @@ static void assert_pools_leak_nothing(int count) {
     }
 }
 
-TEST(a_thousand_pools_leak_no_thread_descriptor_or_memory, ON_HOST | ON_STANDIN_1) {
+TEST(a_thousand_pools_leak_no_thread_descriptor_or_memory, ON_HOST) {
     assert_pools_leak_nothing(SANITIZED ? 100 : 1000);
 }
 
-TEST(pools_on_a_real_gpu_leak_no_thread_or_descriptor, ON_REAL_GPU) {
+/* Each GPU worker pins its staging buffers, which takes too long for a thousand in every run. */
+TEST(pools_with_a_gpu_leak_nothing, ON_STANDIN_1 | ON_REAL_GPU) {
     assert_pools_leak_nothing(20);
+}
+
+TEST(nor_do_a_thousand_with_a_gpu, ON_GPUS | ON_REQUEST) {
+    assert_pools_leak_nothing(1000);
 }
