@@ -13,9 +13,10 @@ standin_builds = example_builds + {
 }
 
 if have_cuda
+  # The flags let a C compiler link the object.
   step_kernel = custom_target(input: examples / 'conjugate_gradient_kernel.cu',
     output: 'conjugate_gradient_kernel.o', depfile: 'conjugate_gradient_kernel.d',
-    command: nvcc_command)
+    command: nvcc_command + ['-Xcompiler=-fno-exceptions,-fno-threadsafe-statics'])
   example_builds += {
     'conjugate_gradient': {
       'sources': step_kernel, 'c_args': '-DWITH_KERNEL', 'dependencies': cudart_dep},
