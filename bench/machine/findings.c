@@ -58,6 +58,10 @@ static void examine_link(const gpu_facts *gpu, const finding_sink *sink) {
     const gpupool_pcie_link card = gpu->info.card_link;
     const gpupool_pcie_link slot = gpu->info.slot_link;
     const gpupool_pcie_link link = gpu->link_was_loaded ? gpu->info.link : slot;
+    /* Data that outruns the link takes another way, as NVLink to the CPU, or a hypervisor has made
+     * the link up. */
+    if (gpu->up > link.bytes_per_second)
+        return;
     if (link.width && link.width < card.width) {
         if (link.width == slot.width)
             raise_finding(sink, &narrow_slot, "GPU %d has %d lanes, but its slot has %d.",

@@ -52,7 +52,7 @@ static void add_parts(bench_run *run, const survey *machine) {
         row_text(row, "kind", kinds[node->kind]);
         row_text(row, "cpus", node->cpus);
         row_text(row, "allowed_cpus", node->allowed_cpus);
-        row_number(row, "memory_bytes", (double)node->memory_bytes);
+        row_integer(row, "memory_bytes", (int64_t)node->memory_bytes);
         row_boolean(row, "allowed", node->allowed);
     }
 }

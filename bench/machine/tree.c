@@ -153,10 +153,14 @@ void draw_tree(bench_run *run, const survey *machine, const gpupool_worker_info 
     const int capacity =
         1 + info->socket_count + info->node_count + info->gpu_count * LINES_PER_GPU;
     tree drawing = {run, machine, plans, run_allocate(run, (size_t)capacity, sizeof(tree_line)), 0};
+    /* Some CPUs pad their name with spaces. */
+    int name_length = (int)strlen(info->cpu_name);
+    while (name_length > 0 && info->cpu_name[name_length - 1] == ' ')
+        name_length--;
     add_line(&drawing, 0,
-             run_format(run, "%s%s%s: %d socket%s, %d node%s, %d GPU%s",
+             run_format(run, "%s%s%.*s: %d socket%s, %d node%s, %d GPU%s",
                         info->this_machine ? "This machine" : "A described machine",
-                        *info->cpu_name ? ", " : "", info->cpu_name, info->socket_count,
+                        name_length ? ", " : "", name_length, info->cpu_name, info->socket_count,
                         plural(info->socket_count), info->node_count, plural(info->node_count),
                         info->gpu_count, plural(info->gpu_count)));
     for (int i = 0; i < info->socket_count; i++) {

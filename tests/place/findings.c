@@ -49,6 +49,12 @@ static patient *healthy(void) {
     return &machine;
 }
 
+static void degrade(gpu_facts *gpu, gpupool_pcie_link link) {
+    gpu->info.link = link;
+    gpu->up = 0.8 * link.bytes_per_second;
+    gpu->down = gpu->up;
+}
+
 typedef struct chart {
     char ids[256];
     char words[4096];
@@ -80,7 +86,7 @@ TEST(a_healthy_machine_raises_nothing, ON_HOST) {
 
 TEST(a_narrow_link_is_blamed_on_the_slot_only_if_that_is_narrow, ON_HOST) {
     patient *const machine = healthy();
-    machine->gpus[1].info.link = half_width;
+    degrade(&machine->gpus[1], half_width);
     expect(machine, "link-width", "GPU 1 uses 8 of its 16 lanes");
     machine->gpus[1].info.slot_link = half_width;
     expect(machine, "link-width", "its slot has 8");
@@ -88,7 +94,7 @@ TEST(a_narrow_link_is_blamed_on_the_slot_only_if_that_is_narrow, ON_HOST) {
 
 TEST(a_slow_link_is_blamed_on_the_slot_only_if_that_is_slow, ON_HOST) {
     patient *const machine = healthy();
-    machine->gpus[0].info.link = half_speed;
+    degrade(&machine->gpus[0], half_speed);
     expect(machine, "link-speed", "stays at 3 even while copying");
     machine->gpus[0].info.slot_link = half_speed;
     expect(machine, "link-speed", "its slot only PCIe 3");
@@ -96,12 +102,18 @@ TEST(a_slow_link_is_blamed_on_the_slot_only_if_that_is_slow, ON_HOST) {
 
 TEST(an_idle_link_or_an_unknown_one_is_no_fault, ON_HOST) {
     patient *const machine = healthy();
-    machine->gpus[0].info.link = asleep;
+    degrade(&machine->gpus[0], asleep);
     machine->gpus[0].link_was_loaded = false;
     machine->gpus[1].info.link = (gpupool_pcie_link){0};
     expect_nothing(machine);
     machine->gpus[0].link_was_loaded = true;
     expect(machine, "link-width link-speed", "even while copying");
+}
+
+TEST(a_link_that_the_data_outruns_is_no_fault, ON_HOST) {
+    patient *const machine = healthy();
+    machine->gpus[0].info.link = asleep;
+    expect_nothing(machine);
 }
 
 TEST(a_shared_uplink_is_found_once_and_excuses_the_halved_total, ON_HOST) {

@@ -21,7 +21,7 @@
           <object type="PCIDev" pci_busid="0000:10:00.1" pci_type="0403 [10de:22ba] [0000:0000] a1" pci_link_speed="15.753846"/>
         </object>
         <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[20-20]" pci_busid="0000:00:03.0" pci_type="0604 [8086:2030] [0000:0000] 00" pci_link_speed="15.753846">
-          <object type="PCIDev" gp_index="902" pci_busid="0000:20:00.0" pci_type="0302 [10de:2330] [0000:0000] a1" pci_link_speed="15.753846"/>
+          <object type="PCIDev" gp_index="951" pci_busid="0000:20:00.0" pci_type="0302 [10de:2330] [0000:0000] a1" pci_link_speed="15.753846"/>
         </object>
         <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[30-30]" pci_busid="0000:00:04.0" pci_type="0604 [8086:2030] [0000:0000] 00" pci_link_speed="15.753846">
           <object type="PCIDev" pci_busid="0000:30:00.0" pci_type="0302 [10de:2330] [0000:0000] a1" pci_link_speed="15.753846"/>
@@ -49,7 +49,7 @@
     </object>
   </object>
   <distances2 type="PCIDev" nbobjs="2" kind="9" name="NVLinkBandwidth" indexing="gp">
-    <indexes length="8">901 902 </indexes>
+    <indexes length="8">901 951 </indexes>
     <u64values length="16">0 50000 50000 0 </u64values>
   </distances2>
 </topology>
