@@ -27,12 +27,12 @@ GP_FOLDED bool multiplies(gpupool_op op) {
     return op == GPUPOOL_DOT || op == GPUPOOL_NORM;
 }
 
-GP_FOLDED factors load_factors(gp_span span, size_t index) {
-    doubles x = load(span.type, gp_address(span.type, span.x, index));
-    if (span.op == GPUPOOL_ASUM)
+GP_FOLDED factors load_factors(gp_slice slice, size_t index) {
+    doubles x = load(slice.type, gp_address(slice.type, slice.x, index));
+    if (slice.op == GPUPOOL_ASUM)
         x = (doubles)magnitude_bits(x);
-    if (span.op == GPUPOOL_DOT)
-        return (factors){x, load(span.type, gp_address(span.type, span.y, index))};
+    if (slice.op == GPUPOOL_DOT)
+        return (factors){x, load(slice.type, gp_address(slice.type, slice.y, index))};
     return (factors){x, x};
 }
 
@@ -41,10 +41,10 @@ GP_FOLDED void prefetch_beyond(const void *address) {
     __builtin_prefetch((const void *)((uintptr_t)address + PREFETCH_BYTES));
 }
 
-GP_FOLDED void prefetch_factors(gp_span span, size_t index) {
-    prefetch_beyond(gp_address(span.type, span.x, index));
-    if (span.op == GPUPOOL_DOT)
-        prefetch_beyond(gp_address(span.type, span.y, index));
+GP_FOLDED void prefetch_factors(gp_slice slice, size_t index) {
+    prefetch_beyond(gp_address(slice.type, slice.x, index));
+    if (slice.op == GPUPOOL_DOT)
+        prefetch_beyond(gp_address(slice.type, slice.y, index));
 }
 
 GP_FOLDED doubles terms_of(gpupool_op op, factors pair) {
@@ -141,38 +141,38 @@ GP_FOLDED gp_window_sums close_windows(windows pair, size_t terms) {
 
 /* ---- The loops ---- */
 
-GP_FOLDED doubles add_terms(doubles sums, gp_span span, size_t index) {
-    const factors pair = load_factors(span, index);
-    return multiplies(span.op) ? multiply_add(pair.x, pair.y, sums) : sums + pair.x;
+GP_FOLDED doubles add_terms(doubles sums, gp_slice slice, size_t index) {
+    const factors pair = load_factors(slice, index);
+    return multiplies(slice.op) ? multiply_add(pair.x, pair.y, sums) : sums + pair.x;
 }
 
-GP_FOLDED double add_loop(gp_span span) {
+GP_FOLDED double add_loop(gp_slice slice) {
     enum {
         CHAINS = 8 /* independent sums, to cover the latency of an addition */
     };
     doubles sums[CHAINS] = {{0}};
     size_t index = 0;
-    for (; index + CHAINS * LANES <= span.n; index += CHAINS * LANES) {
+    for (; index + CHAINS * LANES <= slice.n; index += CHAINS * LANES) {
         for (size_t chain = 0; chain < CHAINS; chain++)
-            sums[chain] = add_terms(sums[chain], span, index + chain * LANES);
+            sums[chain] = add_terms(sums[chain], slice, index + chain * LANES);
     }
     doubles all =
         ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
-    for (; index < span.n; index += LANES)
-        all = add_terms(all, span, index);
+    for (; index < slice.n; index += LANES)
+        all = add_terms(all, slice, index);
     double total = 0;
     for (size_t lane = 0; lane < LANES; lane++)
         total += all[lane];
     return total;
 }
 
-GP_FOLDED gp_range survey_loop(gp_span span) {
+GP_FOLDED gp_range survey_loop(gp_slice slice) {
     extremes seen = no_extremes();
-    for (size_t index = 0; index < span.n; index += LANES) {
-        const factors pair = load_factors(span, index);
-        const doubles terms = terms_of(span.op, pair);
-        prefetch_factors(span, index);
-        if (gp_has_errors(span.op, span.type)) {
+    for (size_t index = 0; index < slice.n; index += LANES) {
+        const factors pair = load_factors(slice, index);
+        const doubles terms = terms_of(slice.op, pair);
+        prefetch_factors(slice, index);
+        if (gp_has_errors(slice.op, slice.type)) {
             const words truly_zero = (words)(pair.x == 0) | (words)(pair.y == 0);
             watch(&seen, magnitude_bits(terms), magnitude_bits(terms) | truly_zero);
         } else {
@@ -188,11 +188,11 @@ typedef struct tallies {
     extremes seen;
 } tallies;
 
-GP_FOLDED void tally_vector(tallies *running, gp_span span, size_t index) {
-    const factors pair = load_factors(span, index);
-    const doubles terms = terms_of(span.op, pair);
+GP_FOLDED void tally_vector(tallies *running, gp_slice slice, size_t index) {
+    const factors pair = load_factors(slice, index);
+    const doubles terms = terms_of(slice.op, pair);
     deposit(&running->terms, terms);
-    if (gp_has_errors(span.op, span.type)) {
+    if (gp_has_errors(slice.op, slice.type)) {
         deposit(&running->errors, errors_of(pair, terms));
         watch(&running->seen, magnitude_bits(terms), magnitude_bits(terms));
     } else {
@@ -200,31 +200,31 @@ GP_FOLDED void tally_vector(tallies *running, gp_span span, size_t index) {
     }
 }
 
-GP_FOLDED gp_tally tally_loop(gp_span span, int scale) {
-    const bool has_errors = gp_has_errors(span.op, span.type);
+GP_FOLDED gp_tally tally_loop(gp_slice slice, int scale) {
+    const bool has_errors = gp_has_errors(slice.op, slice.type);
     tallies running = {open_windows(scale),
                        open_windows(has_errors ? scale - GP_ERROR_SHIFT : scale), no_extremes()};
     size_t index = 0;
-    for (; index + LINE_DOUBLES <= span.n; index += LINE_DOUBLES) {
-        prefetch_factors(span, index);
+    for (; index + LINE_DOUBLES <= slice.n; index += LINE_DOUBLES) {
+        prefetch_factors(slice, index);
         for (size_t step = 0; step < LINE_DOUBLES; step += LANES)
-            tally_vector(&running, span, index + step);
+            tally_vector(&running, slice, index + step);
     }
-    for (; index < span.n; index += LANES)
-        tally_vector(&running, span, index);
-    return (gp_tally){close_windows(running.terms, span.n),
-                      close_windows(running.errors, has_errors ? span.n : 0),
+    for (; index < slice.n; index += LANES)
+        tally_vector(&running, slice, index);
+    return (gp_tally){close_windows(running.terms, slice.n),
+                      close_windows(running.errors, has_errors ? slice.n : 0),
                       range_of(running.seen)};
 }
 
-GP_FOLDED void expand_loop(gp_span span, double *stored) {
-    for (size_t index = 0; index < span.n; index += LANES) {
-        const factors pair = load_factors(span, index);
-        const doubles terms = terms_of(span.op, pair);
+GP_FOLDED void expand_loop(gp_slice slice, double *stored) {
+    for (size_t index = 0; index < slice.n; index += LANES) {
+        const factors pair = load_factors(slice, index);
+        const doubles terms = terms_of(slice.op, pair);
         memcpy(stored + index, &terms, sizeof terms);
-        if (gp_has_errors(span.op, span.type)) {
+        if (gp_has_errors(slice.op, slice.type)) {
             const doubles errors = errors_of(pair, terms);
-            memcpy(stored + span.n + index, &errors, sizeof errors);
+            memcpy(stored + slice.n + index, &errors, sizeof errors);
         }
     }
 }

@@ -86,8 +86,8 @@ static uint64_t winner_bits(gpupool_type type, const void *x, size_t index) {
     return gp_bits_of(gp_element(type, x, index));
 }
 
-static gp_span span_of(gp_formula formula, const void *x, const void *y, size_t n) {
-    return (gp_span){formula.op, formula.type, x, formula.op == GPUPOOL_DOT ? y : x, n};
+static gp_slice slice_of(gp_formula formula, const void *x, const void *y, size_t n) {
+    return (gp_slice){formula.op, formula.type, x, formula.op == GPUPOOL_DOT ? y : x, n};
 }
 
 void gp_variant_reduce(const gp_variant *variant, gp_formula formula, const void *x, const void *y,
@@ -102,7 +102,7 @@ void gp_variant_reduce(const gp_variant *variant, gp_formula formula, const void
         partial->winner_bits = winner_bits(formula.type, x, partial->winner_index);
         partial->flags = GP_HAS_WINNER;
     } else {
-        gp_add_span(variant, formula.mode, span_of(formula, x, y, n), partial);
+        gp_add_slice(variant, formula.mode, slice_of(formula, x, y, n), partial);
     }
     gp_float_mode_leave(&saved);
 }
@@ -113,14 +113,14 @@ void gp_host_reduce(gp_formula formula, const void *x, const void *y, size_t n,
 }
 
 /* A short fast sum is one double, which need not go through the digits. */
-static bool try_short_cut(gp_formula formula, gp_span span, uint64_t *bits) {
+static bool try_short_cut(gp_formula formula, gp_slice slice, uint64_t *bits) {
     if (formula.mode != GPUPOOL_FAST || gp_picks_winner(formula.op) ||
-        gp_is_integer_type(formula.type) || !span.n || span.n > GP_FAST_TERMS)
+        gp_is_integer_type(formula.type) || !slice.n || slice.n > GP_FAST_TERMS)
         return false;
     gp_float_mode saved;
     gp_float_mode_enter(&saved);
     double total = 0;
-    const bool trusted = gp_try_fast_sum(best_variant(), span, &total);
+    const bool trusted = gp_try_fast_sum(best_variant(), slice, &total);
     /* Being volatile, it is worked out before the mode changes back. */
     const volatile double value = formula.op == GPUPOOL_NORM ? sqrt(total) : total;
     gp_float_mode_leave(&saved);
@@ -130,7 +130,7 @@ static bool try_short_cut(gp_formula formula, gp_span span, uint64_t *bits) {
 
 gp_outcome gp_host_reduce_rounded(gp_formula formula, const void *x, const void *y, size_t n) {
     uint64_t bits = 0;
-    if (try_short_cut(formula, span_of(formula, x, y, n), &bits))
+    if (try_short_cut(formula, slice_of(formula, x, y, n), &bits))
         return (gp_outcome){.bits = bits};
     gp_partial partial;
     gp_host_reduce(formula, x, y, n, &partial);

@@ -27,24 +27,24 @@ typedef struct summation {
     int scale;
 } summation;
 
-/* Removes up to `most` elements from the front of `span`, and returns them. */
-static gp_span take(gp_span *span, size_t most) {
-    gp_span front = *span;
-    front.n = span->n < most ? span->n : most;
-    span->x = gp_address(span->type, span->x, front.n);
-    span->y = gp_address(span->type, span->y, front.n);
-    span->n -= front.n;
+/* Removes up to `most` elements from the front of `slice`, and returns them. */
+static gp_slice take(gp_slice *slice, size_t most) {
+    gp_slice front = *slice;
+    front.n = slice->n < most ? slice->n : most;
+    slice->x = gp_address(slice->type, slice->x, front.n);
+    slice->y = gp_address(slice->type, slice->y, front.n);
+    slice->n -= front.n;
     return front;
 }
 
-/* Leaves whole vectors in `span`, and takes the elements before and after them. Loads that
+/* Leaves whole vectors in `slice`, and takes the elements before and after them. Loads that
  * straddle cache lines would halve the speed of a long loop over cached data. */
-static void trim(const gp_variant *variant, gp_span *span, gp_span *head, gp_span *tail) {
+static void trim(const gp_variant *variant, gp_slice *slice, gp_slice *head, gp_slice *tail) {
     const size_t lane_mask = variant->lanes - 1;
-    const size_t to_boundary = -(uintptr_t)span->x / gp_type_size(span->type) & lane_mask;
-    *tail = *span;
-    *head = take(tail, span->n >= LEAST_ALIGNED_TERMS ? to_boundary : 0);
-    *span = take(tail, tail->n & ~lane_mask);
+    const size_t to_boundary = -(uintptr_t)slice->x / gp_type_size(slice->type) & lane_mask;
+    *tail = *slice;
+    *head = take(tail, slice->n >= LEAST_ALIGNED_TERMS ? to_boundary : 0);
+    *slice = take(tail, tail->n & ~lane_mask);
 }
 
 static int clamp(int value, int least, int greatest) {
@@ -80,8 +80,8 @@ static void add_windows(gp_partial *partial, gp_window_sums sums, int scale) {
     add_pieces(partial, gp_split_integer(sums.lower, scale - 2 * GP_WINDOW_BITS));
 }
 
-static void add_one_by_one(gp_partial *partial, const gp_span *span) {
-    const gp_span copy = *span;
+static void add_one_by_one(gp_partial *partial, const gp_slice *slice) {
+    const gp_slice copy = *slice;
     for (size_t index = 0; index < copy.n; index++) {
         const double x = gp_element(copy.type, copy.x, index);
         if (copy.op == GPUPOOL_SUM)
@@ -99,16 +99,16 @@ static void add_one_by_one(gp_partial *partial, const gp_span *span) {
 
 /* How far below the scale a term's exponent may lie with its last bit still in the windows. For
  * a product of doubles, the same distance keeps its rounding error in the second pair. */
-static int reach_of(const gp_span *span) {
+static int reach_of(const gp_slice *slice) {
     static const int precisions[] = {
         [GPUPOOL_F64] = 53, [GPUPOOL_F32] = 24, [GPUPOOL_F16] = 11, [GPUPOOL_BF16] = 8};
     const bool doubled =
-        span->type != GPUPOOL_F64 && (span->op == GPUPOOL_DOT || span->op == GPUPOOL_NORM);
-    return 2 * GP_WINDOW_BITS + 1 - precisions[span->type] * (doubled ? 2 : 1);
+        slice->type != GPUPOOL_F64 && (slice->op == GPUPOOL_DOT || slice->op == GPUPOOL_NORM);
+    return 2 * GP_WINDOW_BITS + 1 - precisions[slice->type] * (doubled ? 2 : 1);
 }
 
-static bool fits(const gp_span *span, gp_range range, int scale) {
-    return scale != NO_SCALE && range.greatest < scale && range.least >= scale - reach_of(span);
+static bool fits(const gp_slice *slice, gp_range range, int scale) {
+    return scale != NO_SCALE && range.greatest < scale && range.least >= scale - reach_of(slice);
 }
 
 /* Zero times infinity shows in `greatest` alone. */
@@ -118,18 +118,18 @@ static bool is_all_zero(gp_range range) {
 
 /* Later blocks bring very small terms more often than very large ones, so most of the slack is
  * left below. */
-static int scale_for(const gp_span *span, gp_range range) {
+static int scale_for(const gp_slice *slice, gp_range range) {
     if (is_all_zero(range))
         return 0;
-    const int slack = reach_of(span) - (range.greatest + 1 - range.least);
-    const int least = GP_LEAST_SCALE + (gp_has_errors(span->op, span->type) ? GP_ERROR_SHIFT : 0);
+    const int slack = reach_of(slice) - (range.greatest + 1 - range.least);
+    const int least = GP_LEAST_SCALE + (gp_has_errors(slice->op, slice->type) ? GP_ERROR_SHIFT : 0);
     const int scale = clamp(range.greatest + 1 + slack / 4, least, GP_GREATEST_SCALE);
-    return fits(span, range, scale) ? scale : NO_SCALE;
+    return fits(slice, range, scale) ? scale : NO_SCALE;
 }
 
 /* ---- Exact sums ---- */
 
-static bool can_peel(const gp_span *block, gp_range range) {
+static bool can_peel(const gp_slice *block, gp_range range) {
     if (gp_has_errors(block->op, block->type) && range.least < LEAST_SPLIT_EXPONENT)
         return false;
     return range.greatest < GP_GREATEST_SCALE &&
@@ -146,16 +146,16 @@ static void peel_away(const summation *sum, double *terms, size_t n, gp_range ra
     }
 }
 
-static void add_by_peeling(const summation *sum, gp_span block, gp_range range) {
+static void add_by_peeling(const summation *sum, gp_slice block, gp_range range) {
     alignas(64) double terms[2 * PEELED_TERMS];
     while (block.n) {
-        const gp_span part = take(&block, PEELED_TERMS);
+        const gp_slice part = take(&block, PEELED_TERMS);
         sum->variant->expand(&part, terms);
         peel_away(sum, terms, gp_has_errors(part.op, part.type) ? 2 * part.n : part.n, range);
     }
 }
 
-static void add_block(summation *sum, const gp_span *block) {
+static void add_block(summation *sum, const gp_slice *block) {
     gp_tally tally = {0};
     if (sum->scale != NO_SCALE)
         tally = sum->variant->tally(block, sum->scale);
@@ -183,27 +183,27 @@ static bool is_settled(const gp_partial *partial) {
     return partial->flags & GP_SAW_NAN;
 }
 
-static void add_exactly(summation *sum, gp_span span) {
-    if (gp_has_errors(span.op, span.type) && !sum->variant->has_fma) {
-        add_one_by_one(sum->partial, &span);
+static void add_exactly(summation *sum, gp_slice slice) {
+    if (gp_has_errors(slice.op, slice.type) && !sum->variant->has_fma) {
+        add_one_by_one(sum->partial, &slice);
         return;
     }
-    gp_span head;
-    gp_span tail;
-    trim(sum->variant, &span, &head, &tail);
+    gp_slice head;
+    gp_slice tail;
+    trim(sum->variant, &slice, &head, &tail);
     add_one_by_one(sum->partial, &head);
     add_one_by_one(sum->partial, &tail);
 
-    if (sum->scale == NO_SCALE && span.n > SAMPLE_TERMS) {
-        gp_span sample = span;
+    if (sum->scale == NO_SCALE && slice.n > SAMPLE_TERMS) {
+        gp_slice sample = slice;
         sample.n = SAMPLE_TERMS;
         sum->scale = scale_for(&sample, sum->variant->survey(&sample));
     }
     /* An f16 has 40 bits of range, so a block of them adds up in a double with no rounding. */
     const bool never_rounds =
-        span.type == GPUPOOL_F16 && (span.op == GPUPOOL_SUM || span.op == GPUPOOL_ASUM);
-    while (span.n && !is_settled(sum->partial)) {
-        const gp_span block = take(&span, GP_WINDOW_TERMS);
+        slice.type == GPUPOOL_F16 && (slice.op == GPUPOOL_SUM || slice.op == GPUPOOL_ASUM);
+    while (slice.n && !is_settled(sum->partial)) {
+        const gp_slice block = take(&slice, GP_WINDOW_TERMS);
         if (never_rounds)
             add_double(sum->partial, sum->variant->add(&block));
         else
@@ -213,30 +213,30 @@ static void add_exactly(summation *sum, gp_span span) {
 
 /* ---- Fast and integer sums ---- */
 
-static double add_few(const gp_span *span) {
+static double add_few(const gp_slice *slice) {
     double total = 0;
-    for (size_t index = 0; index < span->n; index++) {
-        const double x = gp_element(span->type, span->x, index);
-        if (span->op == GPUPOOL_DOT || span->op == GPUPOOL_NORM)
-            total += x * gp_element(span->type, span->y, index);
+    for (size_t index = 0; index < slice->n; index++) {
+        const double x = gp_element(slice->type, slice->x, index);
+        if (slice->op == GPUPOOL_DOT || slice->op == GPUPOOL_NORM)
+            total += x * gp_element(slice->type, slice->y, index);
         else
-            total += span->op == GPUPOOL_ASUM ? __builtin_fabs(x) : x;
+            total += slice->op == GPUPOOL_ASUM ? __builtin_fabs(x) : x;
     }
     return total;
 }
 
-bool gp_try_fast_sum(const gp_variant *variant, gp_span span, double *total) {
-    gp_span head;
-    gp_span tail;
-    trim(variant, &span, &head, &tail);
-    *total = add_few(&head) + add_few(&tail) + variant->add(&span);
-    const bool can_underflow = span.op == GPUPOOL_NORM && span.type == GPUPOOL_F64;
+bool gp_try_fast_sum(const gp_variant *variant, gp_slice slice, double *total) {
+    gp_slice head;
+    gp_slice tail;
+    trim(variant, &slice, &head, &tail);
+    *total = add_few(&head) + add_few(&tail) + variant->add(&slice);
+    const bool can_underflow = slice.op == GPUPOOL_NORM && slice.type == GPUPOOL_F64;
     return !gp_term_flag(gp_bits_of(*total)) && !(can_underflow && *total < LEAST_SAFE_SQUARES);
 }
 
-static void add_quickly(summation *sum, gp_span span) {
-    while (span.n && !is_settled(sum->partial)) {
-        const gp_span block = take(&span, GP_FAST_TERMS);
+static void add_quickly(summation *sum, gp_slice slice) {
+    while (slice.n && !is_settled(sum->partial)) {
+        const gp_slice block = take(&slice, GP_FAST_TERMS);
         double total = 0;
         if (gp_try_fast_sum(sum->variant, block, &total))
             add_double(sum->partial, total);
@@ -245,25 +245,26 @@ static void add_quickly(summation *sum, gp_span span) {
     }
 }
 
-static void add_integers(const summation *sum, gp_span span) {
-    const gp_window_sums sums = sum->variant->add_integers(span.type, span.x, span.n);
+static void add_integers(const summation *sum, gp_slice slice) {
+    const gp_window_sums sums = sum->variant->add_integers(slice.type, slice.x, slice.n);
     add_pieces(sum->partial, gp_split_integer(sums.upper, 32));
     add_pieces(sum->partial, gp_split_integer(sums.lower, 0));
 }
 
-void gp_add_span(const gp_variant *variant, gpupool_mode mode, gp_span span, gp_partial *partial) {
+void gp_add_slice(const gp_variant *variant, gpupool_mode mode, gp_slice slice,
+                  gp_partial *partial) {
     static const gp_partial nothing;
     summation sum = {variant, partial, NO_SCALE};
-    while (span.n && !is_settled(partial)) {
-        const gp_span stretch = take(&span, GP_INTEGER_TERMS);
-        if (gp_is_integer_type(span.type))
+    while (slice.n && !is_settled(partial)) {
+        const gp_slice stretch = take(&slice, GP_INTEGER_TERMS);
+        if (gp_is_integer_type(slice.type))
             add_integers(&sum, stretch);
         else if (mode == GPUPOOL_FAST)
             add_quickly(&sum, stretch);
         else
             add_exactly(&sum, stretch);
         /* A merge moves the carries up, which keeps the digits small at any length. */
-        if (span.n)
-            gp_partial_merge((gp_formula){span.op, span.type, mode}, partial, &nothing, 0);
+        if (slice.n)
+            gp_partial_merge((gp_formula){slice.op, slice.type, mode}, partial, &nothing, 0);
     }
 }

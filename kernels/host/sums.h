@@ -11,10 +11,11 @@ enum {
 /* Both functions need the default floating-point mode. */
 
 /* Adds the terms to `partial`. The type may be an integer. */
-void gp_add_span(const gp_variant *variant, gpupool_mode mode, gp_span span, gp_partial *partial);
+void gp_add_slice(const gp_variant *variant, gpupool_mode mode, gp_slice slice,
+                  gp_partial *partial);
 
 /* Sums up to GP_FAST_TERMS floating terms, rounding as it goes. False means that the sum is not
  * finite, or that squares may have underflowed, and only an exact sum can tell the result. */
-bool gp_try_fast_sum(const gp_variant *variant, gp_span span, double *total);
+bool gp_try_fast_sum(const gp_variant *variant, gp_slice slice, double *total);
 
 #endif

@@ -19,8 +19,8 @@ typedef struct call {
     gp_tally tally;
 } call;
 
-GP_FOLDED void run_loop(call *request, const gp_span *span, gpupool_type type, gpupool_op op) {
-    const gp_span fixed = {op, type, span->x, span->y, span->n};
+GP_FOLDED void run_loop(call *request, const gp_slice *slice, gpupool_type type, gpupool_op op) {
+    const gp_slice fixed = {op, type, slice->x, slice->y, slice->n};
     switch (request->loop) {
     case ADD:
         request->sum = add_loop(fixed);
@@ -37,43 +37,43 @@ GP_FOLDED void run_loop(call *request, const gp_span *span, gpupool_type type, g
     }
 }
 
-GP_FOLDED void fix_operation(call *request, const gp_span *span, gpupool_type type) {
-    if (span->op == GPUPOOL_SUM)
-        run_loop(request, span, type, GPUPOOL_SUM);
-    else if (span->op == GPUPOOL_ASUM)
-        run_loop(request, span, type, GPUPOOL_ASUM);
-    else if (span->op == GPUPOOL_DOT)
-        run_loop(request, span, type, GPUPOOL_DOT);
+GP_FOLDED void fix_operation(call *request, const gp_slice *slice, gpupool_type type) {
+    if (slice->op == GPUPOOL_SUM)
+        run_loop(request, slice, type, GPUPOOL_SUM);
+    else if (slice->op == GPUPOOL_ASUM)
+        run_loop(request, slice, type, GPUPOOL_ASUM);
+    else if (slice->op == GPUPOOL_DOT)
+        run_loop(request, slice, type, GPUPOOL_DOT);
     else
-        run_loop(request, span, type, GPUPOOL_NORM);
+        run_loop(request, slice, type, GPUPOOL_NORM);
 }
 
-GP_FOLDED call run(call request, const gp_span *span) {
-    if (span->type == GPUPOOL_F64)
-        fix_operation(&request, span, GPUPOOL_F64);
-    else if (span->type == GPUPOOL_F32)
-        fix_operation(&request, span, GPUPOOL_F32);
-    else if (span->type == GPUPOOL_F16)
-        fix_operation(&request, span, GPUPOOL_F16);
+GP_FOLDED call run(call request, const gp_slice *slice) {
+    if (slice->type == GPUPOOL_F64)
+        fix_operation(&request, slice, GPUPOOL_F64);
+    else if (slice->type == GPUPOOL_F32)
+        fix_operation(&request, slice, GPUPOOL_F32);
+    else if (slice->type == GPUPOOL_F16)
+        fix_operation(&request, slice, GPUPOOL_F16);
     else
-        fix_operation(&request, span, GPUPOOL_BF16);
+        fix_operation(&request, slice, GPUPOOL_BF16);
     return request;
 }
 
-static double add(const gp_span *span) {
-    return run((call){.loop = ADD}, span).sum;
+static double add(const gp_slice *slice) {
+    return run((call){.loop = ADD}, slice).sum;
 }
 
-static gp_range survey(const gp_span *span) {
-    return run((call){.loop = SURVEY}, span).tally.range;
+static gp_range survey(const gp_slice *slice) {
+    return run((call){.loop = SURVEY}, slice).tally.range;
 }
 
-static gp_tally tally(const gp_span *span, int scale) {
-    return run((call){.loop = TALLY, .scale = scale}, span).tally;
+static gp_tally tally(const gp_slice *slice, int scale) {
+    return run((call){.loop = TALLY, .scale = scale}, slice).tally;
 }
 
-static void expand(const gp_span *span, double *terms) {
-    run((call){.loop = EXPAND, .terms = terms}, span);
+static void expand(const gp_slice *slice, double *terms) {
+    run((call){.loop = EXPAND, .terms = terms}, slice);
 }
 
 static gp_window_sums add_integers(gpupool_type type, const void *x, size_t n) {

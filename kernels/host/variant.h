@@ -18,13 +18,13 @@ enum {
 
 /* Elements of a floating type. `y` is `x` unless the operation is a dot. A term is an element, its
  * magnitude or a product, as the operation says. */
-typedef struct gp_span {
+typedef struct gp_slice {
     gpupool_op op;
     gpupool_type type;
     const void *x;
     const void *y;
     size_t n;
-} gp_span;
+} gp_slice;
 
 /* Each term, rounded to a double, is below 2^(greatest + 1), and is zero or at least 2^least.
  * Infinity and NaN have the exponent 1024; a subnormal or underflowed term has -1023. */
@@ -51,13 +51,13 @@ typedef struct gp_variant {
     bool has_fma; /* without it, `tally` and `expand` cannot do products of doubles */
 
     /* The sum of the terms, rounding as it goes. */
-    double (*add)(const gp_span *span);
-    gp_range (*survey)(const gp_span *span);
+    double (*add)(const gp_slice *slice);
+    gp_range (*survey)(const gp_slice *slice);
     /* Sums the terms in windows. The sums are exact if the range turns out to fit the scale. To
      * save time, the range counts a zero product of doubles as an underflowed one. */
-    gp_tally (*tally)(const gp_span *span, int scale);
+    gp_tally (*tally)(const gp_slice *slice, int scale);
     /* Stores the n terms, and after them the n rounding errors of products of doubles. */
-    void (*expand)(const gp_span *span, double *terms);
+    void (*expand)(const gp_slice *slice, double *terms);
     /* Moves what a pair of windows can hold out of the terms. The range is of what is left. */
     gp_tally (*peel)(double *terms, size_t n, int scale);
 

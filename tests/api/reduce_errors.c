@@ -161,7 +161,7 @@ TEST(partials_that_do_not_belong_together, ON_HOST) {
     assert_ok(gpupool_reduce(pool, GPUPOOL_REDUCTION(.x = numbers, .n = 4, .partial = &sum), NULL));
     assert_ok(gpupool_reduce(
         pool, GPUPOOL_REDUCTION(.op = GPUPOOL_NORM, .x = numbers, .n = 4, .partial = &norm), NULL));
-    assert_error(gpupool_partial_merge(&sum, &norm), GPUPOOL_ERROR_INVALID, "partial");
+    assert_error(gpupool_partial_merge(&sum, &norm), GPUPOOL_ERROR_INVALID, "different");
     assert_error(gpupool_partial_merge(&sum, &garbage), GPUPOOL_ERROR_INVALID, "partial");
     assert_error(gpupool_partial_round(&garbage, &result), GPUPOOL_ERROR_INVALID, "partial");
     assert_status(gpupool_partial_merge(&sum, NULL), GPUPOOL_ERROR_INVALID);
