@@ -63,20 +63,6 @@ static void check_at(gpupool *pool, sample *data, site x, site y) {
     sample_destroy(data);
 }
 
-TEST(any_number_of_workers_on_every_route, ON_ALL) {
-    int turn = 0;
-    for (int which = 0; which < POOL_COUNT; which++) {
-        const int workers = WORKER_COUNTS[which];
-        gpupool *pool = test_pool_of(workers, NULL);
-        for (test_memory_kind kind = TEST_PAGEABLE; kind <= TEST_DEVICE; kind++) {
-            const site where = {kind, workers - 1, (size_t)turn % 4};
-            check_at(pool, fragile_sample(turn++, long_bytes()), where, where);
-            check_at(pool, fragile_sample(turn, 3000), where, where);
-        }
-        assert_ok(gpupool_destroy(pool));
-    }
-}
-
 TEST(every_kind_of_memory, ON_ALL) {
     gpupool *pool = test_pool_of(2, NULL);
     for (test_memory_kind kind = 0; kind < TEST_MEMORY_KINDS; kind++) {
@@ -189,13 +175,20 @@ static void check_in_segments(gpupool *pool, const sample *data, uint64_t seed) 
     }
 }
 
-TEST(segments_on_any_number_of_workers, ON_ALL) {
-    uint64_t seed = 0;
+TEST(any_number_of_workers_on_every_route_and_in_segments, ON_ALL) {
+    int turn = 0;
     for (int which = 0; which < POOL_COUNT; which++) {
-        gpupool *pool = test_pool_of(WORKER_COUNTS[which], NULL);
-        for (int number = 0; number < FORMULA_COUNT; number++, seed++) {
+        const int workers = WORKER_COUNTS[which];
+        gpupool *pool = test_pool_of(workers, NULL);
+        for (test_memory_kind kind = TEST_PAGEABLE; kind <= TEST_DEVICE; kind++) {
+            const site where = {kind, workers - 1, (size_t)turn % 4};
+            check_at(pool, fragile_sample(turn++, long_bytes()), where, where);
+            check_at(pool, fragile_sample(turn, 3000), where, where);
+        }
+        for (int number = 0; number < FORMULA_COUNT; number++) {
             if (!test_on(ON_REAL_GPU) && number % POOL_COUNT != which)
                 continue;
+            const uint64_t seed = (uint64_t)which * FORMULA_COUNT + (uint64_t)number;
             sample *data = sample_draw(formula_at(number), 2000, seed);
             check_in_segments(pool, data, seed);
             sample_destroy(data);
