@@ -44,11 +44,6 @@ bench_library = static_library('poolbench',
   include_directories: bench_include,
   dependencies: bench_dependencies)
 
-if core_sources.length() == 0
-  have_bench = false
-  subdir_done()
-endif
-
 poolbench = executable('poolbench', bench_product_sources,
   include_directories: bench_include,
   link_whole: bench_library,

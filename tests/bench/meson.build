@@ -1,4 +1,4 @@
-if not have_bench or not is_variable('gpupool_standin_dep')
+if not have_bench
   subdir_done()
 endif
 

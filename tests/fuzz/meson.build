@@ -1,7 +1,7 @@
 # A row is a target NAME.c, with first inputs in seeds/NAME/ and the sources that it exercises.
 # tools/fuzz builds and runs them all. The key 'dependencies' is optional.
 fuzzers = {}
-if jansson_dep.found()
+if have_bench
   foreach name : ['npy', 'sizes', 'lists']
     fuzzers += {name: {'sources': bench_parser_sources, 'include': bench_include}}
   endforeach
