@@ -1,6 +1,6 @@
-/* An adder keeps one thread's running sum in registers: `add` takes a batch, and `flush` moves the
- * sum to the block's bins, at the latest after a span. Here are what all adders share and the two
- * simple ones; the exact one is in windows.cuh. */
+/* An adder keeps one thread's running sum in registers: `add`, which a whole warp calls together,
+ * takes a batch, and `flush` moves the sum to the block's bins, at the latest after a span. Here
+ * are what all adders share and the two simple ones; the exact one is in windows.cuh. */
 #ifndef GP_CUDA_ADDERS_CUH
 #define GP_CUDA_ADDERS_CUH
 

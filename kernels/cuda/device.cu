@@ -7,9 +7,9 @@
 namespace {
 
 /* A running block is never preempted, so its span bounds how long an urgent kernel waits. */
-constexpr uint32_t STREAMING_SPAN = 256 * 1024 / TILE_BYTES;
+constexpr uint32_t STREAMING_SPAN = 128 * 1024 / TILE_BYTES;
 /* Up to here one block is done sooner than several can meet. */
-constexpr uint32_t LONE_BLOCK_TILES = 3;
+constexpr uint32_t LONE_BLOCK_TILES = 4;
 /* These keep enough reads in flight to fill the link to the host. */
 constexpr uint32_t LINK_BLOCKS = 32;
 /* Tile numbers then fit 32 bits with room to step past the end, and digits stay below 2^62. */

@@ -43,6 +43,12 @@ template <class Type, int Operands> __device__ Fields fields_of(const Batch<Type
     }
 }
 
+/* The values of `top` at which the windows take a batch without error; there may be none. */
+struct Tops {
+    int lowest;
+    int highest;
+};
+
 template <class Type, Terms Kind> class ExactAdder : public Adder<Type, Kind> {
     using Base = Adder<Type, Kind>;
 
@@ -54,9 +60,15 @@ template <class Type, Terms Kind> class ExactAdder : public Adder<Type, Kind> {
     }
 
     __device__ void add(const Input &x, const Input &y) {
-        if (!make_room(x, y)) {
+        const Tops tops = tops_for(x, y);
+        /* The bins take a whole warp as quickly as one lane. */
+        if (__any_sync(~0u, tops.lowest > tops.highest)) {
             Base::add_to_bins(x, y);
             return;
+        }
+        if (top < tops.lowest || top > tops.highest) {
+            flush();
+            move_to(min(tops.lowest + MARGIN, tops.highest));
         }
 #pragma unroll
         for (int i = 0; i < Input::LENGTH; i++) {
@@ -105,29 +117,19 @@ template <class Type, Terms Kind> class ExactAdder : public Adder<Type, Kind> {
             windows[k] = origin(k);
     }
 
-    /* Whether the windows now take the batch without error. */
-    __device__ bool make_room(const Input &x, const Input &y) {
+    static __device__ Tops tops_for(const Input &x, const Input &y) {
         constexpr int FACTORS = Base::MULTIPLIES ? 2 : 1;
         const Fields left = fields_of(x);
         const Fields right = Base::MULTIPLIES ? fields_of(y) : Fields{0, 0};
-        if (max(left.greatest, right.greatest) == Type::SPECIAL_FIELD)
-            return false;
-        if (SPLITS && min(left.least, right.least) == 0)
-            return false;
+        const bool special = max(left.greatest, right.greatest) == Type::SPECIAL_FIELD;
+        const bool subnormal_factor = SPLITS && min(left.least, right.least) == 0;
+        if (special || subnormal_factor)
+            return {1, 0};
 
         /* The terms are below 2^high, and multiples of 2^low. */
         const int high = left.greatest + right.greatest - FACTORS * (Type::BIAS - 1);
         const int low = left.least + right.least - FACTORS * (Type::BIAS + Type::FRACTION_BITS);
-        if (high <= top && top <= low + REACH)
-            return true;
-
-        const int lowest = max(high, LOWEST_TOP);
-        const int highest = min(low + REACH, HIGHEST_TOP);
-        if (lowest > highest)
-            return false;
-        flush();
-        move_to(min(lowest + MARGIN, highest));
-        return true;
+        return {max(high, LOWEST_TOP), min(low + REACH, HIGHEST_TOP)};
     }
 
     /* Gives what windows From to To, not included, leave of a term. */
