@@ -11,7 +11,7 @@ extern "C" {
 
 /* Device memory that one stream's reductions share: zero at first, and left ready by each. */
 enum {
-    GP_DEVICE_SCRATCH_BYTES = 512 * 1024
+    GP_DEVICE_SCRATCH_BYTES = 16 * 1024
 };
 
 /* All pointers are reachable from the device. Indices count from 0. */

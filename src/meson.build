@@ -7,7 +7,7 @@ core_sources = files(
   'memory/block.c', 'memory/cache.c', 'memory/index.c', 'memory/memory.c', 'memory/pin.c',
   'route/copy.c', 'route/cost.c', 'route/partial.c', 'route/reduce.c', 'route/router.c',
   'route/split.c', 'route/strand.c',
-  'sched/account.c', 'sched/batch.c', 'sched/collect.c', 'sched/crew.c', 'sched/handle.c',
+  'sched/account.c', 'sched/admit.c', 'sched/batch.c', 'sched/collect.c', 'sched/crew.c', 'sched/handle.c',
   'sched/job.c', 'sched/lock.c', 'sched/process.c', 'sched/queue.c', 'sched/sched.c',
   'sched/store.c', 'sched/thread.c', 'sched/worker.c',
 )
@@ -24,6 +24,7 @@ core_dependencies = [threads_dep, hwloc_dep, math_dep, dl_dep]
 core_library = static_library('gpupool_core', core_sources, observe_sources, place_sources,
   include_directories: private_include,
   dependencies: [core_dependencies, observe_dependencies],
+  c_args: cc.get_supported_arguments('-mprfchw'),
   link_whole: host_kernel_libraries,
   gnu_symbol_visibility: 'hidden',
   pic: true)

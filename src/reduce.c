@@ -183,8 +183,7 @@ static void choose_route(request *self, bool blocking, bool free_to_start) {
         .bytes = self->bytes * (self->plan.formula.op == GPUPOOL_DOT ? 2 : 1),
         .pinned = self->kinds == 1U << GP_PINNED,
         .caller_free = blocking && caller_reaches(self),
-        .alone =
-            free_to_start && atomic_load_explicit(&sched->unfinished, memory_order_relaxed) == 0,
+        .alone = free_to_start && gp_sched_is_idle(sched),
         .host_workers = sched->worker_count - sched->gpu_count,
         .gpu_workers = count_working_gpus(sched),
     };

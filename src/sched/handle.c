@@ -27,6 +27,10 @@ static gpupool_status outcome_of(const gpupool_job *job) {
 static bool await(gpupool_job *job, bool until_enqueued, int64_t deadline_ns) {
     gp_sched *const sched = job->sched;
     gp_lock(sched);
+    gp_inbox_absorb(sched);
+    /* Destroy does not wait for calls on a handle, so they wake workers under the lock, while those
+     * are sure to exist. */
+    gp_wake_now(sched);
     job->waiters++;
     job->awaits_enqueue |= until_enqueued;
     bool in_flight = false;
@@ -80,9 +84,8 @@ gpupool_status gpupool_job_cancel(gpupool_job *job) {
     gp_sched *const sched = job->sched;
     if (sched->halted)
         return gp_sched_refuse(sched);
-    /* Once destroy has begun it does not wait for this call, so the workers are woken before the
-     * lock is released, while they are sure to exist. */
     gp_lock(sched);
+    gp_inbox_absorb(sched);
     if (!job->started) {
         sched->now_ns = gp_now_ns();
         job->status = GPUPOOL_OK;

@@ -1,7 +1,5 @@
 /* The life of a job, from its acceptance to its end. */
-#include "observe/clock.h"
 #include "sched/sched.h"
-#include "sched/thread.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -119,66 +117,21 @@ static void link_edge(gp_edge *edge) {
         job->blockers++;
 }
 
-static void accept_job(gpupool_job *job) {
+void gp_job_accept(gpupool_job *job) {
     gp_sched *const sched = job->sched;
-    const bool caused = gp_this_thread.sched == sched && gp_this_thread.epoch != 0;
+    sched->now_ns = job->submitted_ns;
     job->id = ++sched->last_id;
-    job->epoch = caused ? gp_this_thread.epoch : job->id;
-    job->submitted_ns = sched->now_ns;
+    if (job->epoch == 0)
+        job->epoch = job->id;
     for (gp_drain *drain = sched->drains; drain; drain = drain->next)
         drain->remaining += job->epoch <= drain->epoch;
-    gp_count(&sched->unfinished, 1);
-    if (!job->internal) {
-        sched->admitted++;
-        if (job->home >= 0)
-            gp_count(&sched->workers[job->home].load, 1);
-    }
+    sched->unfinished++;
 
     job->blockers = 1;
     for (uint32_t i = 0; i < job->edge_count; i++)
         link_edge(&job->edges[i]);
     unblock(job);
     ripen(job);
-}
-
-static bool is_full(const gp_sched *sched) {
-    return sched->admitted >= sched->config.queue_depth && !sched->closed && !sched->halted;
-}
-
-static gpupool_status await_room(gp_sched *sched, const gpupool_options *options) {
-    const size_t depth = sched->config.queue_depth;
-    if (options->when_full == GPUPOOL_FULL_FAIL)
-        return gp_fail(GPUPOOL_ERROR_FULL, "the pool is full: %zu jobs are unfinished", depth);
-    const int64_t deadline_ns = gp_deadline(
-        options->when_full == GPUPOOL_FULL_TIMEOUT ? options->full_timeout_ns : GPUPOOL_FOREVER);
-    sched->submitters_waiting++;
-    while (is_full(sched) && gp_sleep(sched, &sched->room, deadline_ns))
-        continue;
-    sched->submitters_waiting--;
-    sched->now_ns = gp_now_ns();
-    if (is_full(sched))
-        return gp_fail(GPUPOOL_ERROR_TIMEOUT, "the pool stayed full: %zu jobs are unfinished",
-                       depth);
-    return GPUPOOL_OK;
-}
-
-gpupool_status gp_job_submit(gpupool_job *job, gpupool_job *gate, const gpupool_options *options) {
-    gp_sched *const sched = job->sched;
-    const int64_t now_ns = gp_now_ns();
-    gpupool_status status = GPUPOOL_OK;
-    gp_lock(sched);
-    sched->now_ns = now_ns;
-    if (is_full(sched) && !job->internal && !gp_this_thread.sched)
-        status = await_room(sched, options);
-    const bool late = sched->closed || sched->halted;
-    if (status == GPUPOOL_OK && !late) {
-        if (gate)
-            accept_job(gate);
-        accept_job(job);
-        gp_sched_settle(sched);
-    }
-    gp_unlock(sched);
-    return late ? gp_sched_refuse(sched) : status;
 }
 
 /* The list holds the latest follower first, and they should begin in the order of submission. */
@@ -201,11 +154,11 @@ static void release_followers(gpupool_job *job) {
 
 static void report_end(gpupool_job *job) {
     gp_sched *const sched = job->sched;
-    sched->admitted--;
+    gp_increment(&sched->retired);
     if (sched->submitters_waiting > 0)
         gp_wake(sched, &sched->room);
     if (job->home >= 0)
-        gp_count(&sched->workers[job->home].load, -1);
+        gp_increment(&sched->workers[job->home].finished);
     if (job->worker >= 0)
         sched->workers[job->worker].counters.jobs++;
     const bool failed = job->status != GPUPOOL_OK && job->status != GPUPOOL_ERROR_CANCELLED;
@@ -224,7 +177,7 @@ void gp_job_end(gpupool_job *job) {
     release_followers(job);
     if (!job->internal)
         report_end(job);
-    gp_count(&sched->unfinished, -1);
+    sched->unfinished--;
     for (gp_drain *drain = sched->drains; drain; drain = drain->next)
         if (job->epoch <= drain->epoch && --drain->remaining == 0)
             gp_wake(sched, &sched->quiet);

@@ -63,13 +63,14 @@ typedef enum gp_job_state {
 } gp_job_state;
 
 enum {
+    GP_CACHE_LINE = 64,
     GP_INLINE_EDGES = 3,
     GP_LABEL_SIZE = 48
 };
 
 /* Once a job is accepted, the scheduler's lock guards every field that is not atomic. */
 struct gpupool_job {
-    gp_sched *sched;
+    _Alignas(GP_CACHE_LINE) gp_sched *sched;
     atomic_int references;
     _Atomic(gp_job_state) state;
 
@@ -131,6 +132,12 @@ static inline void gp_part_aim(gp_part *part, int worker, gp_task_kind kind, gp_
     part->pressing = false;
 }
 
+/* A job passes from core to core, and fetching it ahead of time hides most of what that costs. */
+static inline void gp_job_prefetch(const gpupool_job *job) {
+    for (size_t at = 0; at <= offsetof(gpupool_job, label); at += GP_CACHE_LINE)
+        __builtin_prefetch((const char *)job + at, 1);
+}
+
 /* Before the job is submitted. A null predecessor is fine. */
 static inline void gp_job_follow(gpupool_job *job, gpupool_job *predecessor) {
     if (predecessor)
@@ -145,14 +152,15 @@ void gp_job_unreference(gpupool_job *job);
 /* Frees the spare jobs. The scheduler itself goes with the last job. */
 void gp_job_store_close(gp_sched *sched);
 
-/* job.c */
+/* admit.c */
 
-/* Takes the lock, waits for room as the options say, and accepts the job, after `gate` if there is
- * one. On success the scheduler has taken over one reference to each. */
+/* Waits for room as the options say, and has the job accepted, after `gate` if there is
+ * one. No lock may be held. On success the scheduler has taken over one reference to each. */
 gpupool_status gp_job_submit(gpupool_job *job, gpupool_job *gate, const gpupool_options *options);
 
-/* The rest need the lock, and gp_sched_settle before it is released. */
+/* job.c: these need the lock, and gp_sched_settle before it is released. */
 
+void gp_job_accept(gpupool_job *job);
 /* The first failure counts. */
 void gp_job_fail(gpupool_job *job, gpupool_status status, const char *message);
 void gp_job_enqueued(gpupool_job *job, int lane, uint64_t sequence);

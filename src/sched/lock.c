@@ -3,41 +3,80 @@
 #include "sched/sched.h"
 
 #include <errno.h>
-#include <string.h>
 
 void gp_lock(gp_sched *sched) {
     pthread_mutex_lock(&sched->lock);
 }
 
+static void deliver(gp_wake_up wake_up) {
+    if (wake_up.sleeper)
+        gp_sleeper_ring(wake_up.sleeper);
+    else
+        pthread_cond_broadcast(wake_up.condition);
+}
+
 void gp_unlock(gp_sched *sched) {
-    pthread_cond_t *wakes[GP_DEFERRED_WAKES];
+    gp_wake_up wakes[GP_DEFERRED_WAKES];
     const unsigned count = sched->wake_count;
     for (unsigned i = 0; i < count; i++)
         wakes[i] = sched->wakes[i];
     sched->wake_count = 0;
     pthread_mutex_unlock(&sched->lock);
     for (unsigned i = 0; i < count; i++)
-        pthread_cond_broadcast(wakes[i]);
+        deliver(wakes[i]);
+}
+
+static void defer(gp_sched *sched, gp_wake_up wake_up) {
+    if (sched->wake_count < GP_DEFERRED_WAKES)
+        sched->wakes[sched->wake_count++] = wake_up;
+    else
+        deliver(wake_up);
 }
 
 void gp_wake(gp_sched *sched, pthread_cond_t *condition) {
     for (unsigned i = 0; i < sched->wake_count; i++)
-        if (sched->wakes[i] == condition)
+        if (sched->wakes[i].condition == condition)
             return;
-    if (sched->wake_count < GP_DEFERRED_WAKES)
-        sched->wakes[sched->wake_count++] = condition;
-    else
-        pthread_cond_broadcast(condition);
-}
-
-void gp_wake_now(gp_sched *sched) {
-    while (sched->wake_count > 0)
-        pthread_cond_broadcast(sched->wakes[--sched->wake_count]);
+    defer(sched, (gp_wake_up){.condition = condition});
 }
 
 void gp_wake_sleeper(gp_sched *sched, gp_sleeper *sleeper) {
     if (sleeper->asleep)
-        gp_wake(sched, &sleeper->wake);
+        defer(sched, (gp_wake_up){.sleeper = sleeper});
+    sleeper->asleep = false;
+}
+
+void gp_wake_now(gp_sched *sched) {
+    while (sched->wake_count > 0)
+        deliver(sched->wakes[--sched->wake_count]);
+}
+
+void gp_sleeper_init(gp_sleeper *sleeper) {
+    pthread_mutex_init(&sleeper->lock, NULL);
+    pthread_cond_init(&sleeper->bell, NULL);
+}
+
+void gp_sleeper_destroy(gp_sleeper *sleeper) {
+    pthread_cond_destroy(&sleeper->bell);
+    pthread_mutex_destroy(&sleeper->lock);
+}
+
+void gp_sleeper_ring(gp_sleeper *sleeper) {
+    pthread_mutex_lock(&sleeper->lock);
+    sleeper->rung = true;
+    pthread_mutex_unlock(&sleeper->lock);
+    pthread_cond_signal(&sleeper->bell);
+}
+
+void gp_sleeper_doze(gp_sched *sched, gp_sleeper *sleeper) {
+    sleeper->asleep = true;
+    gp_unlock(sched);
+    pthread_mutex_lock(&sleeper->lock);
+    while (!sleeper->rung)
+        pthread_cond_wait(&sleeper->bell, &sleeper->lock);
+    sleeper->rung = false;
+    pthread_mutex_unlock(&sleeper->lock);
+    gp_lock(sched);
     sleeper->asleep = false;
 }
 

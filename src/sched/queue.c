@@ -111,8 +111,12 @@ void gp_part_park(gp_part *part, gp_part_queue *queue) {
 void gp_part_unlink(gp_part *part) {
     TAILQ_REMOVE(part->queue, part, link);
     part->queue = NULL;
-    if (!part->parked)
-        station_of(part)->waiting--;
+    if (part->parked)
+        return;
+    station_of(part)->waiting--;
+    /* If it slept behind this part, it is not listening for more. */
+    if (part->worker >= 0)
+        gp_worker_wake(&part->job->sched->workers[part->worker]);
 }
 
 void gp_job_enqueue_callback(gpupool_job *job) {

@@ -15,13 +15,14 @@ static bool init_worker(gp_sched *sched, const gp_sched_setup *setup, int index)
     const bool host = index >= sched->gpu_count;
     const int lane_count = host ? 1 : gp_lane_of(GP_ROLE_COUNT, sched->config.compute_lanes);
     const size_t slot_count = host ? 1 : GP_LANE_SLOTS;
+    memset(worker, 0, sizeof *worker);
     worker->sched = sched;
     worker->backend = host ? &gp_host_backend : setup->gpu_backend;
     worker->index = index;
     worker->device = host ? -1 : setup->devices[index];
     worker->node = gp_placement_worker_node(sched->placement, index);
     gp_station_init(&worker->station);
-    gp_condition_init(&worker->sleeper.wake);
+    gp_sleeper_init(&worker->sleeper);
     sem_init(&worker->ordered, 0, 0);
     sem_init(&worker->obeyed, 0, 0);
 
@@ -34,7 +35,7 @@ static bool init_worker(gp_sched *sched, const gp_sched_setup *setup, int index)
     for (int i = 0; i < lane_count; i++) {
         worker->lanes[i] =
             (gp_lane){.worker = worker, .index = i, .slots = slots + (size_t)i * slot_count};
-        gp_condition_init(&worker->lanes[i].sleeper.wake);
+        gp_sleeper_init(&worker->lanes[i].sleeper);
     }
     return true;
 }
@@ -52,6 +53,7 @@ static void init_sched(gp_sched *sched, const gp_sched_setup *setup) {
     sched->descriptor = -1;
     pthread_mutex_init(&sched->lock, NULL);
     pthread_mutex_init(&sched->spare_lock, NULL);
+    pthread_mutex_init(&sched->inbox_lock, NULL);
     pthread_mutex_init(&sched->hosts_lock, NULL);
     sem_init(&sched->callers_left, 0, 0);
     gp_station_init(&sched->hosts);
@@ -67,7 +69,7 @@ gpupool_status gp_sched_create(const gp_sched_setup *setup, gp_sched **created) 
     if (!sched)
         return gp_fail(GPUPOOL_ERROR_NO_MEMORY, "no memory for the pool");
     init_sched(sched, setup);
-    sched->workers = calloc((size_t)worker_count, sizeof *sched->workers);
+    sched->workers = aligned_alloc(GP_CACHE_LINE, (size_t)worker_count * sizeof *sched->workers);
     bool complete = sched->workers != NULL;
     while (complete && sched->worker_count < worker_count)
         complete = init_worker(sched, setup, sched->worker_count++);
@@ -85,8 +87,8 @@ void gp_sched_destroy(gp_sched *sched) {
     for (int index = 0; index < sched->worker_count; index++) {
         gp_worker *const worker = &sched->workers[index];
         for (int i = 0; i < worker->lane_count; i++)
-            pthread_cond_destroy(&worker->lanes[i].sleeper.wake);
-        pthread_cond_destroy(&worker->sleeper.wake);
+            gp_sleeper_destroy(&worker->lanes[i].sleeper);
+        gp_sleeper_destroy(&worker->sleeper);
         sem_destroy(&worker->ordered);
         sem_destroy(&worker->obeyed);
         free(worker->lanes);
@@ -106,6 +108,7 @@ void gp_sched_unreference(gp_sched *sched) {
     sem_destroy(&sched->callers_left);
     pthread_mutex_destroy(&sched->hosts_lock);
     pthread_mutex_destroy(&sched->spare_lock);
+    pthread_mutex_destroy(&sched->inbox_lock);
     pthread_mutex_destroy(&sched->lock);
     free(sched);
 }
@@ -137,6 +140,7 @@ void gp_sched_leave(gp_sched *sched) {
 
 gpupool_status gp_sched_drain(gp_sched *sched) {
     gp_lock(sched);
+    gp_inbox_absorb(sched);
     gp_drain drain = {sched->drains, sched->last_id, sched->unfinished};
     sched->drains = &drain;
     while (drain.remaining > 0 && !sched->halted)
@@ -171,8 +175,8 @@ int gp_sched_least_loaded(const gp_sched *sched, int first, int end, int device)
             continue;
         if (end - first == 1)
             return index;
-        const size_t load =
-            worker->faulted ? SIZE_MAX : atomic_load_explicit(&worker->load, memory_order_relaxed);
+        const size_t finished = worker->finished;
+        const size_t load = worker->faulted ? SIZE_MAX : worker->assigned - finished;
         if (best < 0 || load < least) {
             best = index;
             least = load;

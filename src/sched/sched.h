@@ -13,10 +13,18 @@
 
 typedef struct gp_worker gp_worker;
 
-/* A thread that sleeps alone on its condition variable. */
+enum {
+    GP_WAITER_GROUPS = 64,
+    GP_DEFERRED_WAKES = 8,
+    GP_INBOX_SLOTS = 2048
+};
+
+/* Where one of the pool's threads sleeps. It can be rung without the scheduler's lock. */
 typedef struct gp_sleeper {
-    pthread_cond_t wake;
-    bool asleep;
+    bool asleep; /* under the scheduler's lock: nobody who holds that has rung yet */
+    bool rung;   /* under `lock` */
+    pthread_mutex_t lock;
+    pthread_cond_t bell;
 } gp_sleeper;
 
 /* A thread asleep in CUDA cannot hear of new jobs, so each lane in use has a watcher that sleeps
@@ -75,9 +83,13 @@ struct gp_worker {
     /* Written under the lock; routing reads them without it. */
     atomic_bool faulted; /* then `fault` no longer changes */
     gp_failure fault;
-    atomic_size_t load;
+
+    /* Used by submitting threads. */
+    _Alignas(GP_CACHE_LINE) atomic_size_t assigned; /* jobs ever homed here */
+    unsigned listening; /* under inbox_lock: a bit for each role that it sleeps waiting for */
 
     /* Under the lock. */
+    _Alignas(GP_CACHE_LINE) atomic_size_t finished; /* of those assigned; read without the lock */
     gp_station station;
     gp_sleeper sleeper;
     bool searching; /* a host worker that is about to look at the shared queues */
@@ -106,11 +118,11 @@ typedef struct gp_sched_setup {
     const int *devices;
 } gp_sched_setup;
 
-enum {
-    GP_CACHE_LINE = 64,
-    GP_WAITER_GROUPS = 64,
-    GP_DEFERRED_WAKES = 8
-};
+/* One of the two is null. */
+typedef struct gp_wake_up {
+    pthread_cond_t *condition;
+    gp_sleeper *sleeper;
+} gp_wake_up;
 
 struct gp_sched {
     /* Fixed at creation. The pool, placement, trace and workers are gone after gp_sched_destroy. */
@@ -132,7 +144,15 @@ struct gp_sched {
     _Alignas(GP_CACHE_LINE) atomic_uint callers;
     sem_t callers_left;
     pthread_mutex_t spare_lock;
-    gpupool_job *spare; /* under spare_lock */
+    gpupool_job *spare;         /* under spare_lock */
+    atomic_size_t admitted;     /* jobs ever counted against the bound */
+    atomic_size_t retired_seen; /* a recent value of `retired` */
+    pthread_mutex_t inbox_lock; /* among writers; may be taken under `lock` */
+    size_t inbox_read_seen;
+
+    /* The inbox: submitted jobs [inbox_read, inbox_written) that nobody has accepted yet. */
+    _Alignas(GP_CACHE_LINE) atomic_size_t inbox_written;
+    _Alignas(GP_CACHE_LINE) gpupool_job *inbox[GP_INBOX_SLOTS];
 
     /* Used by releasing threads. */
     _Alignas(GP_CACHE_LINE) _Atomic(gpupool_job *) returned;
@@ -142,8 +162,9 @@ struct gp_sched {
     _Alignas(GP_CACHE_LINE) pthread_mutex_t lock; /* guards all below */
     int64_t now_ns;                               /* when the event being handled happened */
     uint64_t last_id;
-    size_t admitted;          /* unfinished jobs that count against the bound */
-    atomic_size_t unfinished; /* routing reads this without the lock */
+    size_t unfinished;
+    atomic_size_t retired; /* of those admitted; this and the next are read without the lock */
+    atomic_size_t inbox_read;
     unsigned wake_count;
     unsigned threads_outside; /* pool threads in a backend or in the application's code */
     unsigned hosts_searching;
@@ -152,7 +173,7 @@ struct gp_sched {
     gpupool_job *ripe_first;
     gpupool_job *ripe_last;
     gp_drain *drains;
-    pthread_cond_t *wakes[GP_DEFERRED_WAKES];
+    gp_wake_up wakes[GP_DEFERRED_WAKES];
     gp_station hosts;
     gpupool_job *collected_first;
     gpupool_job *collected_last;
@@ -176,9 +197,13 @@ static inline pthread_cond_t *gp_job_progress(const gpupool_job *job) {
 }
 
 /* For counts that only the holder of the lock changes, so that no locked instruction is needed. */
-static inline void gp_count(atomic_size_t *count, int change) {
-    const size_t old = atomic_load_explicit(count, memory_order_relaxed);
-    atomic_store_explicit(count, old + (size_t)(ptrdiff_t)change, memory_order_relaxed);
+static inline void gp_increment(atomic_size_t *count) {
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1,
+                          memory_order_release);
+}
+
+static inline bool gp_sched_is_idle(const gp_sched *sched) {
+    return sched->retired == sched->admitted;
 }
 
 /* sched.c */
@@ -216,7 +241,19 @@ void gp_wake_sleeper(gp_sched *sched, gp_sleeper *sleeper);
 bool gp_sleep(gp_sched *sched, pthread_cond_t *condition, int64_t deadline_ns);
 int64_t gp_deadline(int64_t timeout_ns);
 void gp_condition_init(pthread_cond_t *condition);
+void gp_sleeper_init(gp_sleeper *sleeper);
+void gp_sleeper_destroy(gp_sleeper *sleeper);
+void gp_sleeper_ring(gp_sleeper *sleeper);
+/* Releases the lock until the sleeper is rung, which may have been for something done already. */
+void gp_sleeper_doze(gp_sched *sched, gp_sleeper *sleeper);
 void gp_semaphore_wait(sem_t *semaphore);
+
+/* admit.c: these need the lock. */
+
+/* Accepts the jobs in the inbox. Whoever needs to see every submitted job calls it first. */
+void gp_inbox_absorb(gp_sched *sched);
+/* Before a worker sleeps: has submitters ring it. False if there is more in the inbox. */
+bool gp_inbox_listen(gp_worker *worker);
 
 /* queue.c: these need the lock. */
 

@@ -21,10 +21,8 @@ static gpupool_job *take_spare(gp_sched *sched) {
     gpupool_job *const job = sched->spare;
     if (job)
         sched->spare = job->next;
-    /* Another core wrote the next job last; fetching it now hides that from the next submit. */
-    for (size_t at = 0; sched->spare && at < offsetof(gpupool_job, inline_edges);
-         at += GP_CACHE_LINE)
-        __builtin_prefetch((char *)sched->spare + at, 1);
+    if (sched->spare)
+        gp_job_prefetch(sched->spare);
     pthread_mutex_unlock(&sched->spare_lock);
     return job;
 }
@@ -32,7 +30,7 @@ static gpupool_job *take_spare(gp_sched *sched) {
 gpupool_job *gp_job_create(gp_sched *sched, size_t edge_count) {
     gpupool_job *job = take_spare(sched);
     if (!job) {
-        job = malloc(sizeof *job);
+        job = aligned_alloc(GP_CACHE_LINE, sizeof *job);
         if (!job) {
             gp_set_error("no memory for a job");
             return NULL;

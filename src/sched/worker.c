@@ -32,12 +32,6 @@ static void come_back(gp_sched *sched) {
     stop_if_halted(sched);
 }
 
-static void doze(gp_sched *sched, gp_sleeper *sleeper) {
-    sleeper->asleep = true;
-    while (sleeper->asleep)
-        gp_sleep(sched, &sleeper->wake, GPUPOOL_FOREVER);
-}
-
 static void *watch_lane(void *argument) {
     gp_lane *const lane = argument;
     gp_worker *const worker = lane->worker;
@@ -46,11 +40,13 @@ static void *watch_lane(void *argument) {
     gp_lock(sched);
     while (!worker->stopping) {
         if (lane->ended == lane->started) {
-            doze(sched, &lane->sleeper);
+            gp_sleeper_doze(sched, &lane->sleeper);
             continue;
         }
         gp_batch *const batch = &lane->slots[lane->ended % GP_LANE_SLOTS];
         go_outside(sched);
+        for (const gp_task *task = batch->tasks; task; task = task->next)
+            gp_job_prefetch(((const gp_part *)task)->job);
         worker->backend->wait(worker->engine, batch);
         come_back(sched);
         gp_batch_ended(worker, batch);
@@ -132,10 +128,14 @@ gpupool_status gp_worker_serve(gp_worker *worker) {
         int callbacks = 0;
         while (callbacks < CALLBACKS_PER_TURN && run_callback(worker))
             callbacks++;
-        if (run_batch(worker) || callbacks > 0)
+        /* A host worker takes one job a turn, and would only slow the submitter by looking often.
+         */
+        if (!gp_worker_is_host(worker) || worker->station.waiting == 0)
+            gp_inbox_absorb(sched);
+        if (run_batch(worker) || callbacks > 0 || !gp_inbox_listen(worker))
             continue;
         gp_worker_search(worker, false);
-        doze(sched, &worker->sleeper);
+        gp_sleeper_doze(sched, &worker->sleeper);
         worker->counters.wakeups++;
     }
     for (int i = 0; i < worker->lane_count; i++)

@@ -52,6 +52,7 @@ static inline char *gp_cuda_patterns(const gp_cuda_engine *engine) {
 
 /* Turns the result of `action` into a status and a message, and clears CUDA's last error. */
 gpupool_status gp_cuda_check(int device, const char *action, cudaError_t error);
+bool gp_cuda_is_fault(cudaError_t error);
 
 /* engine.c */
 

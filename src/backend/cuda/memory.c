@@ -39,7 +39,9 @@ gpupool_status gp_cuda_allocate(void *opened, size_t bytes, void **pointer) {
 void gp_cuda_release(void *opened, void *pointer) {
     const gp_cuda_engine *const engine = opened;
     (void)gp_cuda_enter(engine->device);
-    if (engine->memory_pool && cudaFreeAsync(pointer, engine->memory_stream) == cudaSuccess) {
+    const cudaError_t error =
+        engine->memory_pool ? cudaFreeAsync(pointer, engine->memory_stream) : cudaSuccess;
+    if (engine->memory_pool && (error == cudaSuccess || gp_cuda_is_fault(error))) {
         (void)gp_cuda_settle(engine);
         (void)cudaMemPoolTrimTo(engine->memory_pool, 0);
     } else {

@@ -28,6 +28,10 @@ static gpupool_status status_of(cudaError_t error) {
     }
 }
 
+bool gp_cuda_is_fault(cudaError_t error) {
+    return status_of(error) == GPUPOOL_ERROR_DEVICE_FAULT;
+}
+
 gpupool_status gp_cuda_check(int device, const char *action, cudaError_t error) {
     if (error == cudaSuccess)
         return GPUPOOL_OK;
