@@ -107,7 +107,7 @@ static bool make_data(bench_run *run, overview *data) {
     run_progress(run, "making %zu floats", data->n);
     data->pageable = malloc(data->bytes);
     if (!data->pageable)
-        return run_fail(run, "no memory for %zu floats; ask for fewer with --n", data->n);
+        return run_fail(run, "no memory for %zu floats; ask for fewer with --elements", data->n);
     data->exact_sum = fill(data->pageable, data->n);
 
     void *pinned;
@@ -118,7 +118,7 @@ static bool make_data(bench_run *run, overview *data) {
     if (gpupool_alloc(data->pool, host, &pinned) ||
         gpupool_alloc_segments(data->pool, data->n, sizeof(float), NULL, data->segment_count,
                                data->segments))
-        return run_fail(run, "%s; ask for fewer floats with --n", gpupool_last_error());
+        return run_fail(run, "%s; ask for fewer floats with --elements", gpupool_last_error());
     data->pinned = pinned;
     const gpupool_distribution upload = distribution(data, NULL, data->pageable);
     return run_check(run, gpupool_copy_segments(data->pool, &upload));
@@ -299,10 +299,10 @@ const bench_command overview_command = {
     .summary = "devices, placement, a large sum and copies; what poolbench alone runs",
     .description = "Shows each worker and where it really runs, sums an array of floats exactly, "
                    "and copies it up and down. Every result is checked.",
-    .examples = (const char *const[]){"poolbench", "poolbench --devices 1 --n 1e9", NULL},
+    .examples = (const char *const[]){"poolbench", "poolbench --devices 1 --elements 1e9", NULL},
     .options =
         (const command_option[]){
-            {"n", OPTION_SIZE, &element_count, "COUNT", "floats in the array", "128000003",
+            {"elements", OPTION_SIZE, &element_count, "COUNT", "floats in the array", "128000003",
              "200003", .minimum = 1, .maximum = (uint64_t)1 << 39},
             {NULL},
         },

@@ -63,6 +63,9 @@ static void draw_panels(const chart *plot, chart_kind kind, const chart_point *p
         [CHART_HEAT_MAP] = draw_heat_map,
         [CHART_TIMELINE] = draw_timeline,
     };
+    /* With one x there is no curve to see, as in scaling over a single GPU. */
+    if (kind == CHART_CURVES && plot->x_names.count == 1)
+        kind = CHART_BARS;
     const bool needs_number = kind == CHART_CURVES || kind == CHART_TIMELINE;
     chart_point *chosen = run_allocate(plot->run, count, sizeof *chosen);
     for (size_t index = 0; index < plot->panels.count; index++) {
@@ -113,8 +116,7 @@ void write_charts(FILE *out, bench_run *run, const json_t *result, const json_t 
         };
         chart plot = {.run = run, .out = out, .title = text_at(hint, "title")};
         /* A picture is often copied out of its page, so it carries the warning itself. */
-        if (!document_is_hardware(result))
-            plot.title = run_format(run, "%s (stand-in, not hardware)", plot.title);
+        plot.warning = document_is_hardware(result) ? "" : "stand-in, not hardware";
         write_chart(&plot, (chart_kind)kind, &columns, table_rows(result, table));
         json_decref(columns.x);
         json_decref(columns.value);

@@ -28,6 +28,7 @@ typedef struct chart {
     bench_run *run;
     FILE *out;
     const char *title;
+    const char *warning;
     const char *x_title;
     const char *value_title;
     quantity_unit x_unit;

@@ -87,15 +87,21 @@ static void measure_panel(const chart_panel *panel, extent *x, extent *value) {
     }
 }
 
+static const char *joined(const chart *plot, const char *first, const char *separator,
+                          const char *second) {
+    return run_format(plot->run, "%s%s%s", first, *first && *second ? separator : "", second);
+}
+
 static void begin_figure(const chart *plot, const chart_panel *panel, double width, double height) {
+    const char *caption = joined(plot, plot->title, ": ", panel->name);
     fprintf(plot->out, "<figure style=\"width:%.0fpx\"><figcaption>", width);
-    html_text(plot->out, plot->title);
-    html_element(plot->out, "span", "note", panel->name);
+    html_text(plot->out, caption);
+    html_element(plot->out, "span", "note", plot->warning);
     fprintf(plot->out,
             "</figcaption><svg role=\"img\" width=\"%.0f\" height=\"%.0f\" "
             "viewBox=\"0 0 %.0f %.0f\" aria-label=\"",
             width, height, width, height);
-    html_text(plot->out, plot->title);
+    html_text(plot->out, caption);
     fputs("\">\n", plot->out);
 }
 
@@ -135,8 +141,7 @@ static void put_line(const chart *plot, const char *class_name, double x1, doubl
 /* Ends the opening tag of a shape, gives it a tooltip, and closes it. */
 static void end_shape(const chart *plot, const char *tag, const char *name, const char *figure) {
     fputc('>', plot->out);
-    html_element(plot->out, "title", NULL,
-                 run_format(plot->run, "%s%s%s", name, *name ? ": " : "", figure));
+    html_element(plot->out, "title", NULL, joined(plot, name, ": ", figure));
     fprintf(plot->out, "</%s>\n", tag);
 }
 
@@ -145,9 +150,7 @@ static const char *value_of(const chart *plot, const chart_point *point) {
 }
 
 static const char *name_of(const chart *plot, const chart_point *point) {
-    const char *group = plot->groups.names[point->group];
-    return run_format(plot->run, "%s%s%s", group, *group ? ", " : "",
-                      plot->x_names.names[point->x_name]);
+    return joined(plot, plot->groups.names[point->group], ", ", plot->x_names.names[point->x_name]);
 }
 
 static void put_horizontal_axis(const chart *plot, const axis *scale, double top, double bottom) {
@@ -309,7 +312,7 @@ void draw_heat_map(const chart *plot, const chart_panel *panel) {
                 cell_left + 1, cell_top + 1, cell - 2, CELL_HEIGHT - 2, lightness);
         end_shape(plot, "rect", name_of(plot, point), value_of(plot, point));
         put_text(plot, cell_left + cell / 2, cell_top + CELL_HEIGHT / 2.0, "middle",
-                 lightness < 50 ? "on-dark" : "on-light", value_of(plot, point));
+                 lightness < 54 ? "on-dark" : "on-light", value_of(plot, point));
     }
     end_figure(plot, NULL);
 }

@@ -45,7 +45,8 @@ static void write_table(FILE *out, bench_run *run, const json_t *table, const js
         const json_t *column = json_array_get(columns, j);
         numeric[j] = column_is_numeric(column, rows);
         measured[j] = column_has_spread(column, rows);
-        html_element(out, "th", numeric[j] ? "number" : NULL, text_at(column, "title"));
+        const char *alignment = measured[j] ? "number measured" : "number";
+        html_element(out, "th", numeric[j] ? alignment : NULL, text_at(column, "title"));
     }
     fputs("</tr>\n", out);
     for (size_t i = 0; i < row_count; i++) {

@@ -71,7 +71,9 @@ const char *name_row(bench_run *run, const json_t *row, const json_t *columns) {
             continue;
         char buffer[QUANTITY_TEXT_SIZE];
         const char *part = cell_text(row, column, buffer);
-        const bool speaks_for_itself = json_is_string(value) || column_unit(column) != UNIT_NONE;
+        const bool speaks_for_itself = json_is_string(value)
+                                           ? part[strspn(part, "0123456789,-")] != '\0' || !*part
+                                           : column_unit(column) == UNIT_BYTES;
         if (!speaks_for_itself)
             part = run_format(run, "%s %s", column_title(column), part);
         name = run_format(run, "%s%s%s", name, *name ? ", " : "", part);

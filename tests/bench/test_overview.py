@@ -32,7 +32,7 @@ class Overview(unittest.TestCase):
         self.assertNotIn("2 GPUs", text)
 
     def test_fewer_elements_than_devices(self) -> None:
-        self.assertEqual(standin.json("--quick", "--n", 1)["rows"][0]["bytes"], 4)
+        self.assertEqual(standin.json("--quick", "--elements", 1)["rows"][0]["bytes"], 4)
 
     def test_without_a_gpu_it_says_what_it_left_out(self) -> None:
         text = poolbench("--quick", "--host-workers", 2, env=NO_GPU).stdout
@@ -42,7 +42,7 @@ class Overview(unittest.TestCase):
 
     def test_a_card_that_is_too_small_is_a_clear_failure(self) -> None:
         env = {"STANDIN_DEVICES": "1", "STANDIN_MEMORY_MIB": "32"}
-        self.assertIn("--n", standin("--n", "9e6", status=1, env=env).stderr)
+        self.assertIn("--elements", standin("--elements", "9e6", status=1, env=env).stderr)
 
     def test_csv_names_the_table_of_each_row(self) -> None:
         tables = [row["table"] for row in standin("--quick", "--csv").csv()]

@@ -70,6 +70,11 @@ class Report(Saved):
         self.assertTrue(all(above[1] < below[1] for above, below in zip(fast, slow)))
         self.assertAlmostEqual(fast[1][0] - fast[0][0], fast[4][0] - fast[3][0], delta=0.2)
 
+    def test_a_curve_of_one_point_becomes_bars(self) -> None:
+        poolbench("report", "-o", self.page, self.probed("--sizes=4k"))
+        page = Page(self.page)
+        self.assertEqual((len(page.all("svg")), page.all("polyline")), (4, []))
+
     def test_labels_stay_text_and_nothing_is_fetched(self) -> None:
         label = "</title></svg><script>x</script>\"' onload=\"x &amp; <img src=x>"
         poolbench("report", "-o", self.page, self.probed(f"--label={label}"))
