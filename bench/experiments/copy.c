@@ -107,9 +107,9 @@ static void conclude_sweep(const experiment *self, const cell *first, const doub
                            double pageable_rate) {
     bench_run *const run = self->rig.run;
     const double top = rates[sizes.count - 1];
-    size_t enough = 0;
-    while (rates[enough] < 0.8 * top) {
-        enough++;
+    size_t enough = sizes.count - 1;
+    while (enough > 0 && rates[enough - 1] >= 0.8 * top) {
+        enough--;
     }
     const char *const size = run_quantity(run, (double)sizes.values[enough], UNIT_BYTES);
     const char *const what =

@@ -31,6 +31,8 @@ enum {
     UNCACHED_ELEMENTS = 1 << 25
 };
 
+static const double CLEAR_LEAD = 1.2;
+
 static const gpupool_op ops[] = {GPUPOOL_DOT, GPUPOOL_SUM};
 static const char *const op_choices[] = {"dot", "sum", NULL};
 static const char *const memory_choices[] = {"pageable", "pinned", NULL};
@@ -46,7 +48,9 @@ typedef struct experiment {
     double *on_host;
     double *on_device;
     int way_count;
-    double seconds[LIST_CAPACITY][WAY_COUNT]; /* of the operation in hand, by size */
+    /* Of the operation in hand, by size. */
+    double seconds[LIST_CAPACITY][WAY_COUNT];
+    bool choice_differs[LIST_CAPACITY]; /* from the best forced way, beyond noise */
 } experiment;
 
 /* The fastest forced way for data on the host. */
@@ -87,62 +91,85 @@ static bool measure_size(experiment *self, gpupool_op op, size_t index) {
         }
     }
     row_text(row, "taken", route_name(calls[WAY_AUTO].results[calls[WAY_AUTO].calls - 1].route));
-    row_text(row, "best", ways[host_winner(self->seconds[index])].key);
+    const way best = host_winner(self->seconds[index]);
+    row_text(row, "best", ways[best].key);
+    self->choice_differs[index] =
+        series_differ(&variants[WAY_AUTO].seconds, &variants[best].seconds);
     return true;
 }
 
-/* "the calling thread from 128, the host workers from 131072" */
+/* "the calling thread from 128, the host workers from 131072". A way keeps the lead until another
+ * is clearly faster, or noise would pass it back and forth. */
 static const char *winners(const experiment *self) {
     const char *text = "";
-    way last = WAY_COUNT;
+    way leader = WAY_CALLER;
     for (size_t index = 0; index < sizes.count; index++) {
-        const way winner = host_winner(self->seconds[index]);
-        if (winner != last) {
+        const double *const seconds = self->seconds[index];
+        const way winner = host_winner(seconds);
+        if (index == 0 || CLEAR_LEAD * seconds[winner] < seconds[leader]) {
             text = run_format(self->rig.run, "%s%s%s from %zu", text, index ? ", " : "",
                               ways[winner].phrase, (size_t)sizes.values[index]);
+            leader = winner;
         }
-        last = winner;
     }
     return text;
 }
 
-/* The size from which a way with resident data stays ahead of the CPU. */
-static const char *overtaking(const experiment *self, way resident) {
-    size_t first = sizes.count;
-    for (; first > 0; first--) {
-        const double *const seconds = self->seconds[first - 1];
-        if (seconds[resident] >= fmin(seconds[WAY_CALLER], seconds[WAY_HOST])) {
-            break;
-        }
-    }
-    if (first == sizes.count) {
-        return "at none of these sizes";
-    }
-    return run_format(self->rig.run, "from %zu", (size_t)sizes.values[first]);
-}
-
-static void conclude(const experiment *self, gpupool_op op) {
-    bench_run *const run = self->rig.run;
-    double worst = 0;
+static const char *judge_choice(const experiment *self) {
+    double worst = CLEAR_LEAD;
     size_t worst_size = 0;
     for (size_t index = 0; index < sizes.count; index++) {
         const double *const seconds = self->seconds[index];
         const double cost = seconds[WAY_AUTO] / seconds[host_winner(seconds)];
-        worst_size = cost > worst ? sizes.values[index] : worst_size;
-        worst = fmax(worst, cost);
+        if (self->choice_differs[index] && cost > worst) {
+            worst = cost;
+            worst_size = sizes.values[index];
+        }
+    }
+    if (worst_size == 0) {
+        return "is nowhere clearly slower: leave the route to it";
+    }
+    return run_format(self->rig.run,
+                      "takes %.2f times as long at %zu: set the route yourself there", worst,
+                      worst_size);
+}
+
+/* The size from which a way with resident data stays ahead of the CPU, or 0. */
+static size_t overtaking(const experiment *self, way resident) {
+    size_t from = 0;
+    for (size_t index = sizes.count; index > 0; index--) {
+        const double *const seconds = self->seconds[index - 1];
+        if (seconds[resident] >= fmin(seconds[WAY_CALLER], seconds[WAY_HOST])) {
+            break;
+        }
+        from = sizes.values[index - 1];
+    }
+    return from;
+}
+
+static void conclude(const experiment *self, gpupool_op op) {
+    bench_run *const run = self->rig.run;
+    result_verdict(run, "For a %s of %s doubles the fastest is %s. The pool's choice %s.",
+                   op_name(op), memory_choices[chosen_memory], winners(self), judge_choice(self));
+    if (self->rig.gpus == 0) {
+        return;
+    }
+    const size_t alone = overtaking(self, WAY_RESIDENT);
+    const size_t fused = overtaking(self, WAY_FUSED);
+    if (alone == 0 && fused == 0) {
+        result_verdict(run,
+                       "Even with its data on the GPU, a %s of these sizes is better left to "
+                       "the CPU.",
+                       op_name(op));
+        return;
     }
     result_verdict(run,
-                   "For a %s of %s doubles the fastest is %s. The pool's choice takes at worst "
-                   "%.2f times as long, at %zu: %s.",
-                   op_name(op), memory_choices[chosen_memory], winners(self), worst, worst_size,
-                   worst < 1.25 ? "leave the route to it" : "set the route yourself at that size");
-    if (self->rig.gpus > 0) {
-        result_verdict(run,
-                       "With its data already on the GPU, a %s beats the CPU %s with %s, and %s "
-                       "with %s: keep data on the card, and submit small jobs without waiting.",
-                       op_name(op), overtaking(self, WAY_RESIDENT), ways[WAY_RESIDENT].phrase,
-                       overtaking(self, WAY_FUSED), ways[WAY_FUSED].phrase);
-    }
+                   "With its data already on the GPU, a %s beats the CPU %s with %s, and %s with "
+                   "%s: keep data on the card, and submit small jobs without waiting.",
+                   op_name(op), alone ? run_format(run, "from %zu", alone) : "at no size",
+                   ways[WAY_RESIDENT].phrase,
+                   fused ? run_format(run, "from %zu", fused) : "at no size",
+                   ways[WAY_FUSED].phrase);
 }
 
 static bool make_data(experiment *self) {

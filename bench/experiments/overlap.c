@@ -6,8 +6,12 @@
 enum {
     EXTRA_IN_TURN,
     EXTRA_SHARED,
-    EXTRA_SAVED
+    EXTRA_SAVED,
+    EXTRA_SHORTEST
 };
+
+/* Work that is shorter than this may be over before the next is submitted. */
+static const double TELLING_SECONDS = 500e-6;
 
 static uint64_t copy_bytes;
 static int kernel_microseconds;
@@ -129,6 +133,7 @@ static bool play_scene(bench_run *run, void *context, trial *figures) {
         shortest = fmin(shortest, part->end - part->begin);
     }
     figures->seconds = all.end - all.begin;
+    figures->extra[EXTRA_SHORTEST] = shortest;
     figures->extra[EXTRA_IN_TURN] = in_turn;
     figures->extra[EXTRA_SHARED] = fraction(common.end - common.begin, shortest);
     figures->extra[EXTRA_SAVED] = fraction(in_turn - figures->seconds, in_turn - longest);
@@ -171,6 +176,9 @@ static bool measure_scene(experiment *self, scene play) {
     if (overlaps) {
         self->overlapping =
             self->overlapping ? run_format(run, "%s; %s", self->overlapping, play.name) : play.name;
+    } else if (series_median(&timed.extra[EXTRA_SHORTEST]) < TELLING_SECONDS) {
+        result_verdict(run, "The work of %s is too short to tell: raise --size or --microseconds.",
+                       play.name);
     } else {
         result_verdict(run, "Little overlap for %s: together they take %s, and in turn %s. %s.",
                        play.name, run_quantity(run, series_median(&timed.seconds), UNIT_SECONDS),
@@ -219,8 +227,8 @@ static bool measure_one_device(experiment *self) {
     const activity kernel = make_kernel(owner, "kernel", 0);
     const activity second = make_kernel(owner, "second kernel", 0);
     const scene plays[] = {
-        {NULL, "upload and kernel", streams, (activity[]){up, kernel}, 2},
-        {NULL, "download and kernel", streams, (activity[]){down, kernel}, 2},
+        {NULL, "upload and kernel", streams, (activity[]){kernel, up}, 2},
+        {NULL, "download and kernel", streams, (activity[]){kernel, down}, 2},
         {NULL, "upload and download", engines, (activity[]){up, down}, 2},
         {NULL, "two kernels", streams, (activity[]){kernel, second}, 2},
     };

@@ -19,7 +19,7 @@ typedef enum method {
     METHOD_COUNT
 } method;
 
-/* A trial's extras: seconds for each GPU, on average. */
+/* A trial's extras: nanoseconds, summed over the workers. */
 enum {
     EXTRA_COMPUTE,
     EXTRA_COPY,
@@ -57,12 +57,11 @@ typedef struct attempt {
 } attempt;
 
 static void add_time_spent(const experiment *self, double sign, trial *figures) {
-    const double scale = sign * 1e-9 / self->workers;
     for (int worker = 0; worker < self->workers; worker++) {
         const gpupool_counters counters = rig_worker_counters(self->pool, worker);
-        figures->extra[EXTRA_COMPUTE] += scale * (double)counters.compute_ns;
-        figures->extra[EXTRA_COPY] += scale * (double)counters.copy_ns;
-        figures->extra[EXTRA_IDLE] += scale * (double)counters.idle_ns;
+        figures->extra[EXTRA_COMPUTE] += sign * (double)counters.compute_ns;
+        figures->extra[EXTRA_COPY] += sign * (double)counters.copy_ns;
+        figures->extra[EXTRA_IDLE] += sign * (double)counters.idle_ns;
     }
 }
 
@@ -182,9 +181,10 @@ static void add_row(experiment *self, source from, method how, const variant *ti
     row_number(row, "speed_up", speed_up);
     row_number(row, "efficiency", speed_up / self->workers);
     if (how == METHOD_POOL) {
-        row_number(row, "compute", series_median(&timed->extra[EXTRA_COMPUTE]));
-        row_number(row, "copy", series_median(&timed->extra[EXTRA_COPY]));
-        row_number(row, "idle", fmax(0, series_median(&timed->extra[EXTRA_IDLE])));
+        const double each = 1e-9 / self->workers;
+        row_number(row, "compute", each * series_median(&timed->extra[EXTRA_COMPUTE]));
+        row_number(row, "copy", each * series_median(&timed->extra[EXTRA_COPY]));
+        row_number(row, "idle", each * fmax(0, series_median(&timed->extra[EXTRA_IDLE])));
     }
 }
 

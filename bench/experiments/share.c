@@ -288,16 +288,18 @@ static void add_row(const experiment *self, result_table *table, const variant *
 static void conclude(const experiment *self, const variant timed[2], double alone, int enough) {
     bench_run *const run = self->rig.run;
     const double together = series_median(&timed[0].seconds);
-    const char *const advice =
-        enough > 0 ? run_format(run, "it is full from %d on, so more clients only wait", enough)
-                   : "it has room for more clients, if each has a CPU core of its own";
-    result_verdict(run,
-                   "With %d as threads, clients take %s together against %s in turn, and keep "
-                   "%s %.0f%% busy: %s.",
-                   client_count, run_quantity(run, together, UNIT_SECONDS),
-                   run_quantity(run, client_count * alone, UNIT_SECONDS),
-                   pool_worker_name(run, self->rig.pool, 0),
-                   100 * series_median(&timed[0].extra[EXTRA_BUSY]), advice);
+    const char *advice = "it has room for more clients";
+    if (enough > 0) {
+        advice = run_format(run, "it is full from %d on, so more clients only wait", enough);
+    } else if (client_count >= self->rig.helper_count) {
+        advice = "the clients are short of CPUs, so give the program more";
+    }
+    result_verdict(
+        run, "%d client thread%s: %s together against %s in turn, with %s %.0f%% busy; %s.",
+        client_count, client_count == 1 ? "" : "s", run_quantity(run, together, UNIT_SECONDS),
+        run_quantity(run, client_count * alone, UNIT_SECONDS),
+        pool_worker_name(run, self->rig.pool, 0), 100 * series_median(&timed[0].extra[EXTRA_BUSY]),
+        advice);
     if (with_processes) {
         const double apart = series_median(&timed[1].seconds);
         result_verdict(run, "As separate programs they take %s, %.2f times as long: %s.",

@@ -88,6 +88,24 @@ bool array_clear(rig *self, int place, void *array, size_t bytes) {
     return true;
 }
 
+/* A copy can end inside an element. */
+static bool compare_tail(rig *self, int place, pattern source, const void *array, size_t bytes,
+                         uint64_t *differs) {
+    const size_t length = bytes % element_bytes(source.type);
+    const char *const tail = (const char *)array + bytes - length;
+    const uint64_t right = pattern_bits(source, bytes / element_bytes(source.type));
+    uint64_t found = right;
+    if (length > 0 && rig_is_device(self, place)) {
+        if (!rig_cuda(self, gpu_runtime.copy(&found, tail, length))) {
+            return false;
+        }
+    } else {
+        memcpy(&found, tail, length);
+    }
+    *differs |= found != right;
+    return true;
+}
+
 bool array_verify(rig *self, int place, pattern source, const void *array, size_t bytes) {
     const size_t n = bytes / element_bytes(source.type);
     uint64_t *const differs = &self->parts->position;
@@ -103,8 +121,9 @@ bool array_verify(rig *self, int place, pattern source, const void *array, size_
         run_on_host(self, compare_share, &job);
         *differs = atomic_load(&job.differs);
     }
-    return !*differs ||
-           rig_fail(self, "wrong result: a copy of %zu bytes differs from its source", bytes);
+    return compare_tail(self, place, source, array, bytes, differs) &&
+           (!*differs ||
+            rig_fail(self, "wrong result: a copy of %zu bytes differs from its source", bytes));
 }
 
 bool array_refer(rig *self, int place, const operands *of, reference *total) {
