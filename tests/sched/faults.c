@@ -3,6 +3,10 @@
 
 #include <stdlib.h>
 
+#if TEST_HAS_STANDIN
+#include <standin.h>
+#endif
+
 enum {
     WORDS = 4096
 };
@@ -232,3 +236,17 @@ TEST(a_trap_on_a_followed_stream_keeps_a_host_job_from_running, ON_STANDIN) {
     test_stream_destroy(stream);
     test_gate_destroy(gate);
 }
+
+#if TEST_HAS_STANDIN
+TEST(a_pointer_that_cuda_will_not_explain_is_not_taken_for_host_memory, ON_STANDIN_1) {
+    gpupool *pool = test_pool(NULL);
+    uint64_t *words = counting_words(pool, TEST_CUDA_DEVICE, 0, WORDS, 1);
+    gpupool_result result;
+    standin_fail_call("cuPointerGetAttributes", 1, 0);
+    assert_status(gpupool_reduce(pool, SUM_OF(words, WORDS), &result), GPUPOOL_ERROR_CUDA);
+    assert_ok(gpupool_reduce(pool, SUM_OF(words, WORDS), &result));
+    assert_int_equal(result.integer, counting_sum(WORDS, 1));
+    test_free(pool, TEST_CUDA_DEVICE, words);
+    assert_ok(gpupool_destroy(pool));
+}
+#endif

@@ -11,7 +11,7 @@ typedef struct worker_state {
     int jobs;
     int stops;
     pthread_t thread;
-    void *workspace;
+    void *workspace; /* a word for each lane, as lanes run at once */
 } worker_state;
 
 typedef struct registry {
@@ -28,9 +28,10 @@ static int on_start(const gpupool_context *context, void *user, void **state) {
         return FAILURE_CODE;
     }
     assert_int_equal(context->stream != NULL, context->device >= 0);
-    assert_ok(gpupool_alloc(context->pool,
-                            GPUPOOL_ALLOCATION(.bytes = 800, .on = GPUPOOL_WORKER(context->worker)),
-                            &mine->workspace));
+    const gpupool_allocation *workspace =
+        GPUPOOL_ALLOCATION(.bytes = context->lane_count * sizeof(uint64_t),
+                           .on = GPUPOOL_WORKER(context->worker));
+    assert_ok(gpupool_alloc(context->pool, workspace, &mine->workspace));
     *state = mine;
     return 0;
 }
@@ -49,7 +50,7 @@ static int launch_use_state(const gpupool_context *context, void *unused) {
     assert_true(pthread_equal(mine->thread, pthread_self()));
     assert_int_equal(mine->stops, 0);
     mine->jobs++;
-    return test_enqueue_fill(context->stream, mine->workspace, 100, 0);
+    return test_enqueue_fill(context->stream, (uint64_t *)mine->workspace + context->lane, 1, 0);
 }
 
 #define HOOKED(all) GPUPOOL_CONFIG(.start = on_start, .stop = on_stop, .user = (all))
