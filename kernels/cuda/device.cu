@@ -6,8 +6,9 @@
 
 namespace {
 
-/* A running block is never preempted, so its span bounds how long an urgent kernel waits. */
-constexpr uint32_t STREAMING_SPAN = 128 * 1024 / TILE_BYTES;
+/* A running block is never preempted, so its span bounds how long an urgent kernel waits. Half
+ * of this is too little to hide a block's start and end on a card as fast as the H200. */
+constexpr uint32_t STREAMING_SPAN = 256 * 1024 / TILE_BYTES;
 /* Up to here one block is done sooner than several can meet. */
 constexpr uint32_t LONE_BLOCK_TILES = 4;
 /* These keep enough reads in flight to fill the link to the host. */
