@@ -128,6 +128,7 @@ static cudaError_t synchronize(cudaEvent_t event) {
     model_device *device = event->device;
     if (!(event->flags & cudaEventBlockingSync))
         model.counts.spins++;
+    event->marker->references++;
     model_await(event->marker);
     return model_health(device);
 }

@@ -161,6 +161,7 @@ void *model_enqueue(model_stream *stream, model_work work, size_t argument_bytes
 /* The caller owns a reference to the marker. */
 model_marker *model_mark(model_stream *stream);
 void model_follow(model_stream *stream, model_marker *marker);
+/* Sleeps until the marker is reached, and gives up a reference to it. */
 void model_await(model_marker *marker);
 void model_release_marker(model_marker *marker);
 void model_drain_stream(model_stream *stream);

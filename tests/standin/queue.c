@@ -201,7 +201,6 @@ void model_follow(model_stream *stream, model_marker *marker) {
 }
 
 void model_await(model_marker *marker) {
-    marker->references++;
     while (!marker->reached)
         model_wait(&marker->changed, 0);
     model_observe(marker);
@@ -216,9 +215,7 @@ void model_release_marker(model_marker *marker) {
 }
 
 void model_drain_stream(model_stream *stream) {
-    model_marker *marker = model_mark(stream);
-    model_await(marker);
-    model_release_marker(marker);
+    model_await(model_mark(stream));
 }
 
 void model_drain_device(model_device *device) {
@@ -234,10 +231,8 @@ void model_drain_device(model_device *device) {
         else
             model_observe(stream);
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         model_await(markers[i]);
-        model_release_marker(markers[i]);
-    }
     free(markers);
 }
 

@@ -1,7 +1,3 @@
-if cuda_backend_sources.length() == 0
-  subdir_done()
-endif
-
 # Two programs for each suite: one on the shared library, and one on the stand-in.
 foreach name, suite : suites
   sources = suite.get('sources', [])
