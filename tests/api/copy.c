@@ -200,8 +200,7 @@ TEST(a_bad_copy_is_refused, ON_ONE_DEVICE) {
         pool,
         GPUPOOL_TRANSFER(.to = a, .from = b, .bytes = 1, .rows = 3, .to_pitch = SIZE_MAX / 2 + 1),
         "overflow");
-    refuse(pool, GPUPOOL_TRANSFER(.to = a, .from = b, .bytes = 1, .on = GPUPOOL_WORKER(40)),
-           "on ");
+    refuse(pool, GPUPOOL_TRANSFER(.to = a, .from = b, .bytes = 1, .on = GPUPOOL_WORKER(40)), "on ");
     check_usable(pool);
     assert_ok(gpupool_destroy(pool));
 }
@@ -287,7 +286,7 @@ TEST(a_buffer_that_is_partly_pinned_works, ON_ONE_GPU) {
         assert_ok(test_finish(submit_copy(pool, device, buffer, 3 * third, NULL)));
         memset(buffer, 0, 3 * third);
         assert_ok(test_finish(submit_copy(pool, buffer, device, 3 * third, NULL)));
-        assert_bytes(buffer, x, 3 * third);
+        assert_int_equal(memcmp(buffer, x, 3 * third), 0);
         assert_ok(gpupool_unpin(pool, buffer + pinned * third));
     }
     assert_ok(gpupool_destroy(pool));
@@ -303,8 +302,5 @@ TEST(a_copy_runs_on_the_worker_that_it_names, ON_ONE_GPU) {
                                                   .on = GPUPOOL_WORKER(1))));
     assert_int_equal(test_counters(pool, 0).bytes_up, 0);
     assert_int_equal(test_counters(pool, 1).bytes_up, KIB);
-    refuse(pool,
-           GPUPOOL_TRANSFER(.to = device, .from = pinned, .bytes = KIB, .on = GPUPOOL_WORKER(2)),
-           "on ");
     assert_ok(gpupool_destroy(pool));
 }

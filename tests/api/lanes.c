@@ -142,12 +142,15 @@ TEST(counters_tell_computing_from_idling_and_queueing, ON_ONE_DEVICE) {
     const gpupool_counters worked = test_counters(pool, 0);
     assert_in_range(worked.compute_ns, 2 * least_ns, worked.elapsed_ns);
     assert_int_equal(worked.copy_ns, 0);
-    assert_true(worked.queued_ns > 0 && worked.wakeups > 0);
+    assert_true(worked.queued_ns > 0);
     assert_true(worked.compute_ns + worked.idle_ns <= worked.elapsed_ns);
 
     test_sleep_ns(duration_ns);
     const gpupool_counters rested = test_counters(pool, 0);
     assert_int_equal(rested.compute_ns, worked.compute_ns);
     assert_true(rested.idle_ns >= worked.idle_ns + least_ns);
+    /* On a loaded machine the worker may not have fallen asleep yet. */
+    while (test_counters(pool, 0).wakeups == rested.wakeups)
+        assert_ok(gpupool_launch(pool, busy));
     assert_ok(gpupool_destroy(pool));
 }

@@ -50,8 +50,7 @@ TEST(a_bad_allocation_is_refused, ON_ONE_DEVICE) {
     gpupool *pool = test_pool(NULL);
     const gpupool_status invalid = GPUPOOL_ERROR_INVALID;
     refuse(pool, GPUPOOL_ALLOCATION(.bytes = 1, .kind = (gpupool_memory_kind)9), invalid, "kind");
-    refuse(pool, GPUPOOL_ALLOCATION(.bytes = 1, .on = GPUPOOL_WORKER(50)), invalid,
-           "on ");
+    refuse(pool, GPUPOOL_ALLOCATION(.bytes = 1, .on = GPUPOOL_WORKER(50)), invalid, "on ");
     refuse(pool, GPUPOOL_ALLOCATION(.bytes = 1, .on = -1), invalid, "on ");
     refuse(
         pool,

@@ -235,7 +235,7 @@ TEST(no_thread_of_the_pool_takes_a_signal_or_outlives_it, ON_HOST | ON_STANDIN) 
     await_no_pool_threads();
 }
 
-TEST(host_workers_start_on_first_need, ON_ONE_DEVICE) {
+TEST(host_workers_start_on_first_need, ON_ONE_GPU) {
     gpupool *pool = test_pool(NULL);
     const int last = gpupool_worker_count(pool) - 1;
     assert_string_equal(info_of(pool, last).actual_cpus, "");

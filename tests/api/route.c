@@ -42,6 +42,20 @@ TEST(a_forced_route_is_taken_and_reported, ON_ALL) {
     assert_ok(gpupool_destroy(pool));
 }
 
+TEST(host_workers_can_be_made_to_reduce_device_memory, ON_GPUS) {
+    enum {
+        N = 600001
+    };
+    double sum = 0;
+    double *x = whole_numbers(N, 1, &sum);
+    gpupool *pool = test_pool(NULL);
+    const int last = test_worker_count(pool) - 1;
+    check_forced(pool, test_clone(pool, TEST_DEVICE, last, x, N * sizeof *x), N, GPUPOOL_ROUTE_HOST,
+                 sum);
+    assert_ok(gpupool_destroy(pool));
+    free(x);
+}
+
 TEST(small_host_data_stays_on_the_calling_thread, ON_ALL) {
     double sum = 0;
     double *x = whole_numbers(100, 1, &sum);
@@ -75,14 +89,6 @@ TEST(a_route_that_cannot_be_taken_is_refused, ON_ONE_DEVICE) {
         assert_status(
             gpupool_reduce(pool,
                            GPUPOOL_REDUCTION(.x = device, .n = 1, .route = GPUPOOL_ROUTE_CALLER),
-                           &result),
-            invalid);
-        assert_status(
-            gpupool_reduce(
-                pool, GPUPOOL_REDUCTION(.x = device, .n = 1, .route = GPUPOOL_ROUTE_HOST), &result),
-            invalid);
-        assert_status(
-            gpupool_reduce(pool, GPUPOOL_REDUCTION(.x = device, .n = 1, .on = GPUPOOL_WORKER(1)),
                            &result),
             invalid);
         assert_status(gpupool_reduce(pool,
