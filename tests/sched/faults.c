@@ -24,7 +24,7 @@ static bool has_faulted(gpupool *pool, int worker) {
     return info->faulted;
 }
 
-static void assert_device_is_refused(gpupool *pool, int worker, uint64_t *words) {
+static void assert_device_is_refused(gpupool *pool, int worker, const uint64_t *words) {
     outcome seen = {0};
     atomic_int calls = 0;
     gpupool_result result = {.integer = -1};

@@ -105,13 +105,13 @@ TEST(an_overflow_and_a_cancellation_in_a_batch_spare_the_rest, ON_ALL) {
     assert_ok(gpupool_destroy(self.pool));
 }
 
-static void copy_pieces(batch *self, unsigned char *to, const unsigned char *from, size_t pitch) {
+static void copy_pieces(batch *self, void *to, const void *from, size_t pitch) {
     batch_begin(self);
     for (size_t i = 0; i < JOBS; i++) {
         const size_t offset = i * pitch + i % 7;
         const gpupool_transfer *piece =
-            GPUPOOL_TRANSFER(.to = to + offset, .from = from + offset, .bytes = 1 + i % 100,
-                             .on = GPUPOOL_WORKER(0));
+            GPUPOOL_TRANSFER(.to = (char *)to + offset, .from = (const char *)from + offset,
+                             .bytes = 1 + i % 100, .on = GPUPOOL_WORKER(0));
         assert_ok(gpupool_submit_copy(self->pool, piece, NULL, NULL));
     }
     batch_run(self);
@@ -128,8 +128,8 @@ TEST(small_copies_share_launches_both_ways, ON_ALL) {
     unsigned char *target = test_alloc(self.pool, TEST_PINNED, 0, BYTES);
     test_random_bytes(source, BYTES, 1);
     memset(target, 0, BYTES);
-    copy_pieces(&self, (unsigned char *)self.words, source, PITCH);
-    copy_pieces(&self, target, (unsigned char *)self.words, PITCH);
+    copy_pieces(&self, self.words, source, PITCH);
+    copy_pieces(&self, target, self.words, PITCH);
     unsigned char expected[BYTES] = {0};
     for (size_t i = 0; i < JOBS; i++) {
         const size_t offset = i * PITCH + i % 7;

@@ -6,6 +6,7 @@
 typedef struct turn {
     atomic_int *taken; /* by any job so far */
     int position;
+    sem_t *done;
 } turn;
 
 static int launch_take_turn(const gpupool_context *context, void *argument) {
@@ -105,4 +106,35 @@ TEST(endless_urgent_jobs_do_not_starve_a_normal_one, ON_ALL) {
 TEST(endless_normal_jobs_starve_neither_priority, ON_ALL) {
     swim_against(GPUPOOL_NORMAL, GPUPOOL_URGENT);
     swim_against(GPUPOOL_NORMAL, GPUPOOL_NORMAL);
+}
+
+static int launch_take_turn_and_tell(const gpupool_context *context, void *argument) {
+    turn *mine = argument;
+    launch_take_turn(context, mine);
+    sem_post(mine->done);
+    return 0;
+}
+
+/* The test makes no call meanwhile, as an event loop would not, so nothing prods the pool. */
+TEST(a_long_chain_does_not_starve_a_newcomer, ON_ALL) {
+    enum {
+        LINKS = 1000
+    };
+    gpupool *pool = test_pool(NULL);
+    atomic_int taken = 0;
+    parking place;
+    park(&place, pool, 0);
+    gpupool_job *last = place.job;
+    for (int i = 0; i < LINKS; i++) {
+        gpupool_job *next = start(pool, 0, launch_count, &taken, AFTER(last));
+        gpupool_job_release(last);
+        last = next;
+    }
+    turn newcomer = {.taken = &taken, .done = &place.entered};
+    gpupool_job_release(start(pool, 0, launch_take_turn_and_tell, &newcomer, NULL));
+    parking_open(&place);
+    parking_await(&place);
+    assert_in_range(newcomer.position, 0, LINKS / 10);
+    assert_ok(test_finish(last));
+    assert_ok(gpupool_destroy(pool));
 }

@@ -7,6 +7,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* Streams that share one of the driver's eight default connections would wait for each other's held
+ * kernels, and the cases add their own streams to the pool's. */
+__attribute__((constructor)) static void widen_connections(void) {
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+}
+
 int spare_worker(const gpupool *pool) {
     return gpupool_worker_count(pool) - 1;
 }
