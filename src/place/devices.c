@@ -53,6 +53,15 @@ const gp_device *gp_machine_device(const gp_machine *machine, const char *bus_id
     return NULL;
 }
 
+gp_detail gp_detail_for(const char *const *bus_ids, int bus_id_count) {
+    const bool sysfs_decides = !getenv("HWLOC_XMLFILE") && !getenv("HWLOC_FSROOT");
+    for (int i = 0; i < bus_id_count; i++)
+        if (!sysfs_decides ||
+            gp_pci_number(GP_PCI_DEVICES, normal_bus_id(bus_ids[i]).text, "vendor") >= 0)
+            return GP_DETAIL_DEVICES;
+    return GP_DETAIL_CPUS;
+}
+
 /* NVSwitches and a card's audio function share the vendor, and a server's console the class. */
 static bool is_gpu(hwloc_obj_t object) {
     const struct hwloc_pcidev_attr_s *const pci = &object->attr->pcidev;

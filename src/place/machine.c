@@ -98,12 +98,13 @@ static gpupool_status read_domains(gp_machine *machine) {
     return GPUPOOL_OK;
 }
 
-/* A file exported from inside a cpuset keeps a node and leaves out its CPUs. */
+/* A file exported from inside a cpuset keeps a node and leaves out its CPUs. Devices are
+ * located by CPUs, so a part that holds one has had some. */
 static bool has_hidden_cpus(const gp_machine *machine, hwloc_obj_t node) {
     if (!hwloc_bitmap_iszero(node->cpuset))
         return false;
     hwloc_obj_t socket = hwloc_get_ancestor_obj_by_type(machine->topology, HWLOC_OBJ_PACKAGE, node);
-    return !hwloc_bitmap_iszero(node->complete_cpuset) ||
+    return !hwloc_bitmap_iszero(node->complete_cpuset) || node->parent->io_arity > 0 ||
            (socket && hwloc_bitmap_iszero(socket->cpuset));
 }
 

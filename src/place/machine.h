@@ -68,6 +68,9 @@ gpupool_status gp_machine_load(const char *xml_path, gp_detail detail, const cha
                                int bus_id_count, gp_machine *machine);
 void gp_machine_unload(gp_machine *machine);
 
+/* The least detail that finds those of these devices that this machine has. */
+gp_detail gp_detail_for(const char *const *bus_ids, int bus_id_count);
+
 /* The last step of gp_machine_load. */
 gpupool_status gp_machine_find_devices(gp_machine *machine, const char *const *bus_ids,
                                        int bus_id_count);

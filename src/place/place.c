@@ -115,7 +115,7 @@ gpupool_status gp_placement_create(const gpupool_config *config, const char *con
                            .strict = config->strict_placement,
                            .logger = {config->log, config->user},
                            .lock = PTHREAD_MUTEX_INITIALIZER};
-    gpupool_status status = gp_machine_load(NULL, gpu_count ? GP_DETAIL_DEVICES : GP_DETAIL_CPUS,
+    gpupool_status status = gp_machine_load(NULL, gp_detail_for(pci_bus_ids, gpu_count),
                                             pci_bus_ids, gpu_count, &made->machine);
     if (status == GPUPOOL_OK)
         status = plan_workers(made, config, pci_bus_ids);

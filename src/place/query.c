@@ -70,7 +70,7 @@ gpupool_status gpupool_machine_create(const gpupool_machine_source *source,
     gpupool_machine *const made = calloc(1, sizeof *made);
     if (!made)
         return no_memory();
-    status = gp_machine_load(ours.xml_path, GP_DETAIL_NAMES, ours.pci_bus_ids, ours.gpu_count,
+    status = gp_machine_load(ours.xml_path, GP_DETAIL_DEVICES, ours.pci_bus_ids, ours.gpu_count,
                              &made->facts);
     if (status == GPUPOOL_OK)
         status = list_gpus(made, &ours);

@@ -71,17 +71,15 @@ static gpupool_status load_file(hwloc_topology_t topology, const char *path) {
 }
 
 static gpupool_status load_this_machine(hwloc_topology_t topology, gp_detail detail) {
-    /* x86 moves the calling thread from CPU to CPU, and the others start drivers or open displays.
-     * A name that this hwloc lacks is refused, which is as good. */
-    static const char *const unwanted[] = {"x86",  "cuda", "nvml",     "opencl",
-                                           "rsmi", "gl",   "levelzero"};
+    /* x86 moves the calling thread from CPU to CPU. pci adds only names to what the Linux component
+     * finds, and leaks. The others start drivers or open displays. A name that this hwloc lacks is
+     * refused, which is as good. */
+    static const char *const unwanted[] = {"x86",    "pci",  "cuda", "nvml",
+                                           "opencl", "rsmi", "gl",   "levelzero"};
     for (size_t i = 0; i < sizeof unwanted / sizeof *unwanted; i++)
         hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
                                       unwanted[i]);
-    /* The Linux component finds PCI devices too; this one adds names from a large database. */
-    if (detail < GP_DETAIL_NAMES)
-        hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "pci");
-    if (detail >= GP_DETAIL_DEVICES) {
+    if (detail == GP_DETAIL_DEVICES) {
         hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
         hwloc_topology_set_type_filter(topology, HWLOC_OBJ_BRIDGE, HWLOC_TYPE_FILTER_KEEP_ALL);
     }

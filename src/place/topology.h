@@ -7,11 +7,10 @@
 
 #include <hwloc.h>
 
-/* How much to discover. Each level costs start-up time. */
+/* How much of this machine to discover. The PCI tree takes several times as long as the rest. */
 typedef enum gp_detail {
-    GP_DETAIL_CPUS,    /* sockets, nodes and cores */
-    GP_DETAIL_DEVICES, /* and the PCI tree */
-    GP_DETAIL_NAMES    /* and the devices' names */
+    GP_DETAIL_CPUS,   /* sockets, nodes and cores */
+    GP_DETAIL_DEVICES /* and the PCI tree */
 } gp_detail;
 
 /* Loads an XML file, or this machine if `xml_path` is null. CPUs and nodes that are not allowed
