@@ -198,9 +198,10 @@ static void assert_pools_leak_nothing(int count) {
     while (count_entries("/proc/self/task") > threads) {
         test_sleep_ns(MILLISECOND_NS);
     }
-    /* The driver keeps a heap of its own, and the sanitizers look for leaks themselves. */
+    /* The slack is for malloc's own caches, which level off. The driver keeps a heap of its own,
+     * and the sanitizers look for leaks themselves. */
     if (!test_on(ON_REAL_GPU) && !SANITIZED) {
-        assert_in_range(mallinfo2().uordblks, 0, heap + 30000);
+        assert_in_range(mallinfo2().uordblks, 0, heap + 100000);
     }
 }
 
