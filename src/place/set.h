@@ -31,8 +31,10 @@ void gp_set_unite(gp_set *set, const gp_set *other);
 /* The smallest member above `previous`, or -1. Start from -1. */
 int gp_set_next(const gp_set *set, int previous);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is a name to declare
 #define GP_SET_FOR_EACH(member, set)                                                               \
     for (int member = gp_set_next(set, -1); (member) >= 0; (member) = gp_set_next(set, member))
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Writes "0-11,24-35" and returns its full length, as snprintf does. */
 size_t gp_set_format(const gp_set *set, char *text, size_t capacity);
