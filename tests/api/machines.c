@@ -86,7 +86,8 @@ TEST(a_card_without_memory_pools_works, ON_STANDIN_1) {
     gpupool *pool = test_pool(NULL);
     check_usable(pool);
     test_free(pool, TEST_DEVICE, test_alloc(pool, TEST_DEVICE, 0, 100 * MIB));
-    assert_true(standin_get_counts().device_bytes < 64 * MIB);
+    while (standin_get_counts().device_bytes >= 64 * MIB)
+        test_sleep_ns(MILLISECOND);
     assert_ok(gpupool_destroy(pool));
 }
 

@@ -64,6 +64,9 @@ bool test_on(unsigned backends);
 /* 0 on the host backend, the stand-in's cards, or 1 on a real machine: its first GPU is used. */
 int test_device_count(void);
 
+/* For a long case that is making progress. */
+void test_reset_watchdog(void);
+
 _Noreturn void test_skip(const char *reason);
 _Noreturn void test_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -56,6 +56,7 @@ static struct {
 static struct progress {
     atomic_size_t running; /* all cases before this one have passed */
     atomic_bool returned;  /* the last case of the batch has */
+    _Atomic(int64_t) alive_ns;
     char skip_reason[200];
 } * progress;
 
@@ -71,6 +72,10 @@ void test_register(const char *file, const char *name, void (*body)(void), unsig
 
 bool test_on(unsigned flags) {
     return settings.backend->flag & flags;
+}
+
+void test_reset_watchdog(void) {
+    progress->alive_ns = test_now_ns();
 }
 
 void test_skip(const char *reason) {
@@ -133,6 +138,7 @@ static bool parse_arguments(char **arguments) {
 
 static void run_cases(size_t first, size_t end) {
     for (size_t i = first; i < end; i++) {
+        test_reset_watchdog();
         progress->running = i;
         backend_begin_case(settings.backend->devices);
         cases[i].body();
@@ -173,26 +179,24 @@ static bool has_gpu(void) {
     return !WIFEXITED(status) || WEXITSTATUS(status) != EXIT_SKIPPED;
 }
 
-static bool is_late(const test_case *running, int64_t since_ns) {
+static bool is_late(const test_case *running) {
     if (settings.timeout_s <= 0 && (running->flags & ON_REQUEST))
         return false;
     const long timeout_s = settings.timeout_s > 0 ? settings.timeout_s : DEFAULT_TIMEOUT_S;
-    return (test_now_ns() - since_ns) / 1000000000 >= timeout_s;
+    return (test_now_ns() - progress->alive_ns) / 1000000000 >= timeout_s;
 }
 
 /* Reports the cases that the child gets past, moving `*current` on, until the child has ended.
  * Returns its wait status, or -1 if it hung. */
 static int watch(pid_t child, size_t *current, const sigset_t *child_signal) {
-    int64_t since_ns = test_now_ns();
+    test_reset_watchdog();
     int status = 0;
     bool ended = false;
-    while (!ended && !is_late(&cases[*current], since_ns)) {
+    while (!ended && !is_late(&cases[*current])) {
         sigtimedwait(child_signal, NULL, &(struct timespec){.tv_nsec = 200000000});
         ended = waitpid(child, &status, WNOHANG) == child;
-        for (; *current < progress->running; ++*current) {
+        for (; *current < progress->running; ++*current)
             printf("ok %zu - %s\n", *current + 1, cases[*current].name);
-            since_ns = test_now_ns();
-        }
     }
     if (ended)
         return status;

@@ -163,7 +163,8 @@ static void sum_pinned_buffer(void) {
             state.pool, GPUPOOL_REDUCTION(.x = state.registered, .n = N, .on = GPUPOOL_WORKER(1)),
             &result)))
         assert_true(result.value == short_sum);
-    succeeded(gpupool_unpin(state.pool, state.registered));
+    if (!succeeded(gpupool_unpin(state.pool, state.registered)))
+        assert_ok(gpupool_unpin(state.pool, state.registered));
 }
 
 static void check_outcome(const record *ended) {

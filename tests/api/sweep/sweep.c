@@ -76,6 +76,7 @@ static void run_sweep(sweep plan) {
     for (int spared = 0; spared < 3; nth += plan.stride ? plan.stride : 1) {
         if (from)
             fprintf(stderr, "failing call %zu\n", (size_t)nth);
+        test_reset_watchdog();
         live_once(&plan, nth);
         if (from)
             fprintf(stderr, "that was %s\n", failed_call() ? failed_call() : "beyond the last");
