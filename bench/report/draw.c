@@ -26,6 +26,7 @@ enum {
 
 /* An axis turns logarithmic when its ends are this far apart. */
 static const double X_SPAN = 32;
+static const double SIZE_SPAN = 4;
 static const double VALUE_SPAN = 300;
 
 typedef struct extent {
@@ -211,8 +212,9 @@ void draw_curves(const chart *plot, const chart_panel *panel) {
     measure_panel(panel, &x, &value);
     const double top = AXIS_ROOM + MARGIN;
     const double bottom = CURVES_HEIGHT - 2 * AXIS_ROOM + MARGIN / 2.0;
+    const double x_span = plot->x_unit == UNIT_BYTES ? SIZE_SPAN : X_SPAN;
     axis across =
-        axis_fitting(x.low, x.high, X_SPAN, plot->x_unit, TICK_ROOM, HALF_WIDTH - AXIS_ROOM);
+        axis_fitting(x.low, x.high, x_span, plot->x_unit, TICK_ROOM, HALF_WIDTH - AXIS_ROOM);
     const axis up = axis_fitting(value.low, value.high, VALUE_SPAN, plot->value_unit, bottom, top);
     drop_fractional_ticks(&across, panel);
 
