@@ -23,6 +23,7 @@ typedef struct gp_location {
     int device;  /* of device and managed memory */
     int owner;   /* the worker that it was allocated on, or -1 */
     size_t room; /* from the address to the end of its allocation; SIZE_MAX if unknown */
+    int refusal; /* CUDA's error if it would not say, so that the rest is no answer; else 0 */
 } gp_location;
 
 /* The address of the driver's pointer query, or null where no pointer can be a GPU's. */

@@ -73,5 +73,8 @@ gpupool_status gp_memory_locate(gp_memory *memory, const char *name, const void 
         *location = gp_gpus->locate(memory->locator, address);
     else if (!block)
         *location = (gp_location){.kind = GP_PAGEABLE, .device = -1, .owner = -1, .room = SIZE_MAX};
+    if (location->refusal != 0)
+        return gp_fail(GPUPOOL_ERROR_CUDA, "CUDA could not say whose memory %s is (error %d)", name,
+                       location->refusal);
     return GPUPOOL_OK;
 }

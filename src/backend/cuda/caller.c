@@ -91,7 +91,11 @@ gp_location gp_cuda_locate(gp_locator locator, const void *address) {
     void *values[] = {&type, &managed, &device, &alias, &start, &size};
     gp_location location = {.kind = GP_PAGEABLE, .device = -1, .owner = -1, .room = SIZE_MAX};
     const unsigned count = sizeof attributes / sizeof *attributes;
-    if (((pointer_query)locator)(count, attributes, values, at) != CUDA_SUCCESS || type == 0)
+    const CUresult result = ((pointer_query)locator)(count, attributes, values, at);
+    /* A driver that has not been started owns no memory. */
+    if (result != CUDA_ERROR_NOT_INITIALIZED)
+        location.refusal = (int)result;
+    if (result != CUDA_SUCCESS || type == 0)
         return location;
 
     /* Pinned memory that a kernel knows by another address is of no use in place. */
