@@ -4,6 +4,10 @@
 #include "observe/sized.h"
 #include "pool.h"
 
+enum {
+    SHORT_BYTES = 256 * 1024
+};
+
 typedef struct request {
     gpupool *pool;
     gpupool_reduction reduction;
@@ -57,6 +61,13 @@ static gpupool_status locate(const request *self, const char *name, const void *
     if ((uintptr_t)address & (alignment - 1))
         return gp_fail(GPUPOOL_ERROR_INVALID, "%s is misaligned: %p is no multiple of %zu", name,
                        address, alignment);
+    /* Whether a short vector is pinned matters only to a GPU, which gets it only when asked for. */
+    if (bytes <= SHORT_BYTES && self->plan.route != GPUPOOL_ROUTE_GPU &&
+        self->preference.named < 0 && !self->plan.device_result &&
+        gp_heap_holds(&self->pool->memory, address, bytes)) {
+        *place = (gp_place){GP_PAGEABLE, -1};
+        return GPUPOOL_OK;
+    }
     return gp_route_locate(&self->pool->router, name, address, bytes, self->preference, place);
 }
 

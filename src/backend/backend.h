@@ -28,7 +28,9 @@ enum {
     GP_BATCH_WEIGHT = 512,
     GP_PARTIAL_WEIGHT = 20,
     GP_STAGING_BUFFERS = 32,
-    GP_STAGING_BYTES = 2 * 1024 * 1024
+    GP_STAGING_BYTES = 2 * 1024 * 1024,
+    /* The most pinned memory that a reduction on the upload or peer lane copies before it reads. */
+    GP_LANDING_BYTES = 12 * 1024 * 1024
 };
 
 static inline int gp_lane_of(gp_role role, int compute_lanes) {
@@ -45,6 +47,7 @@ typedef enum gp_task_kind {
 typedef struct gp_reduce_task {
     gp_formula formula;
     bool unrounded;
+    bool lands; /* both operands are pinned, and are copied to the device first */
     const void *x;
     const void *y;
     size_t n;
@@ -94,6 +97,16 @@ static inline size_t gp_task_bytes(const gp_task *task) {
     return task->reduce.n * gp_type_size(task->reduce.formula.type) * (task->reduce.y ? 2 : 1);
 }
 
+/* Roughly how long a fast GPU takes over a reduction or a copy. */
+static inline size_t gp_task_estimate_ns(const gp_task *task) {
+    enum {
+        DEVICE_BYTES_PER_NS = 2048,
+        LINK_BYTES_PER_NS = 32
+    };
+    return gp_task_bytes(task) /
+           (task->role == GP_ROLE_COMPUTE ? DEVICE_BYTES_PER_NS : LINK_BYTES_PER_NS);
+}
+
 static inline const char *gp_task_name(const gp_task *task) {
     static const char *const names[] = {"reduce", "copy", "launch", "wait"};
     return names[task->kind];
@@ -106,7 +119,8 @@ typedef struct gp_batch {
     int lane;
     unsigned slot;
     bool lane_was_idle;
-    uint32_t follows; /* a bit for each other lane whose batch in follow_slot comes first */
+    bool waits_briefly; /* what it follows will be over within microseconds */
+    uint32_t follows;   /* a bit for each other lane whose batch in follow_slot comes first */
     uint8_t follow_slot[GP_MAX_LANES];
     int64_t started_ns;
 
@@ -133,7 +147,7 @@ typedef struct gp_engine_setup {
 } gp_engine_setup;
 
 /* An engine is a backend's state for one worker. The worker's thread makes every call but the last
- * two. */
+ * three. */
 typedef struct gp_backend {
     gpupool_status (*open)(const gp_engine_setup *setup, void **engine);
     void (*close)(void *engine);
@@ -142,6 +156,8 @@ typedef struct gp_backend {
     void (*resume)(void *engine);
     /* Also called for a batch that has failed already, to dispose of its tasks. */
     void (*start)(void *engine, gp_batch *batch, const gpupool_context *context);
+    /* Comes before `wait`. True if it has slept until shortly before the batch should end. */
+    bool (*approach)(void *engine, const gp_batch *batch);
     /* Sleeps until a started batch can touch no buffer. One thread for each lane calls it, in
      * order. Null where `start` does all the work. */
     void (*wait)(void *engine, gp_batch *batch);

@@ -29,7 +29,7 @@ static gpupool_status obtain(const gp_memory *memory, const gp_block_class *clas
 
 /* What the caches hold may be just what is missing. */
 static void empty_caches(gp_memory *memory) {
-    gp_cache_trim(memory, 0);
+    gp_cache_trim(memory, 0, 0);
     pthread_mutex_lock(&memory->lock);
     while (memory->releasing > 0)
         pthread_cond_wait(&memory->released, &memory->lock);

@@ -79,14 +79,22 @@ static gp_block *evict(gp_memory *memory, gp_cache *cache, size_t bound) {
     return block;
 }
 
-void gp_cache_trim(gp_memory *memory, size_t bound) {
+size_t gp_cache_trim(gp_memory *memory, size_t device_bound, size_t host_bound) {
+    size_t most = 0;
     for (int i = 0; i < 2 * memory->sched->worker_count; i++) {
-        for (gp_block *block = NULL; (block = evict(memory, &memory->caches[i], bound));) {
+        gp_cache *const cache = &memory->caches[i];
+        const bool host = i % 2;
+        for (gp_block *block = NULL;
+             (block = evict(memory, cache, host ? host_bound : device_bound));) {
             gp_block_destroy(block);
             pthread_mutex_lock(&memory->lock);
             memory->releasing--;
             pthread_cond_broadcast(&memory->released);
             pthread_mutex_unlock(&memory->lock);
         }
+        pthread_mutex_lock(&memory->lock);
+        most = host && cache->bytes > most ? cache->bytes : most;
+        pthread_mutex_unlock(&memory->lock);
     }
+    return most;
 }

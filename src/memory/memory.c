@@ -6,9 +6,13 @@
 
 #include <stdlib.h>
 
+enum {
+    BUSY_SLACK_BYTES = 1024 * 1024 * 1024
+};
+
 gpupool_status gp_memory_init(gp_memory *memory, gp_sched *sched, gp_locator locator) {
     const size_t cache_count = 2 * (size_t)sched->worker_count;
-    *memory = (gp_memory){.sched = sched, .locator = locator};
+    *memory = (gp_memory){.sched = sched, .locator = locator, .heap_start = gp_heap_find_start()};
     pthread_mutex_init(&memory->lock, NULL);
     pthread_cond_init(&memory->released, NULL);
     memory->caches = calloc(cache_count, sizeof *memory->caches);
@@ -75,10 +79,41 @@ gpupool_status gp_memory_allocate(gp_memory *memory, const gpupool_allocation *a
     return GPUPOOL_OK;
 }
 
+static const gp_job_kind trim_kind = {.begin = gp_job_begin_part};
+
+static gpupool_job *create_chore(gp_memory *memory,
+                                 int (*function)(const gpupool_context *, void *)) {
+    gpupool_job *const job = gp_job_create(memory->sched, 1);
+    if (!job)
+        return NULL;
+    job->kind = &trim_kind;
+    job->internal = true;
+    gp_part_aim(&job->part, GP_ANY_HOST, GP_TASK_CALL, GP_ROLE_COMPUTE);
+    job->part.task.call = (gp_call_task){.function = function, .argument = memory};
+    return job;
+}
+
+static int trim_while_idle(const gpupool_context *context, void *argument) {
+    gp_memory *const memory = argument;
+    const size_t bound = memory->sched->config.cache_bytes;
+    (void)context;
+    gp_cache_trim(memory, bound, bound);
+    return 0;
+}
+
+/* Unpinning waits for the device and holds up every launch meanwhile. So pinned memory is left
+ * until the pool is idle, unless there is very much of it. */
 static int trim(const gpupool_context *context, void *argument) {
     gp_memory *const memory = argument;
+    const size_t bound = memory->sched->config.cache_bytes;
+    const size_t slack =
+        memory->sched->gpu_count > 0 && bound < SIZE_MAX / 2 ? BUSY_SLACK_BYTES : 0;
     (void)context;
-    gp_cache_trim(memory, memory->sched->config.cache_bytes);
+    if (gp_cache_trim(memory, bound, bound + slack) <= bound)
+        return 0;
+    gpupool_job *const job = create_chore(memory, trim_while_idle);
+    if (job && !gp_job_submit_when_idle(job))
+        gp_job_unreference(job);
     return 0;
 }
 
@@ -91,7 +126,6 @@ static void conclude_free(gpupool_job *job) {
         gp_job_begin_part(job);
 }
 
-static const gp_job_kind trim_kind = {.begin = gp_job_begin_part};
 static const gp_job_kind free_kind = {.conclude = conclude_free};
 
 /* Submits a job that frees `block` after `after`, or with neither, one that only trims. */
@@ -99,15 +133,13 @@ static gpupool_status submit_chore(gp_memory *memory, gp_block *block, gpupool_j
     gpupool_status status = gp_crew_need_hosts(memory->sched);
     if (status != GPUPOOL_OK)
         return status;
-    gpupool_job *const job = gp_job_create(memory->sched, 1);
+    gpupool_job *const job = create_chore(memory, trim);
     if (!job)
         return GPUPOOL_ERROR_NO_MEMORY;
-    job->kind = block ? &free_kind : &trim_kind;
+    if (block)
+        job->kind = &free_kind;
     job->subject = block;
-    job->internal = true;
     gp_job_follow(job, after);
-    gp_part_aim(&job->part, GP_ANY_HOST, GP_TASK_CALL, GP_ROLE_COMPUTE);
-    job->part.task.call = (gp_call_task){.function = trim, .argument = memory};
     status = gp_job_submit(job, NULL, &(gpupool_options){0});
     if (status != GPUPOOL_OK)
         gp_job_unreference(job);

@@ -57,6 +57,7 @@ typedef struct gp_pin {
 struct gp_memory {
     gp_sched *sched;
     gp_locator locator;
+    uintptr_t heap_start;
     pthread_mutex_t lock; /* guards all below, and the blocks */
     pthread_cond_t released;
     gp_index_entry *index; /* every block, by address */
@@ -77,6 +78,13 @@ gp_block *gp_index_find(const gp_memory *memory, const void *address);
 bool gp_index_add(gp_memory *memory, gp_block *block);
 void gp_index_remove(gp_memory *memory, const gp_block *block);
 
+/* heap.c */
+
+/* Where the C library's main heap starts, or UINTPTR_MAX if the system does not say. */
+uintptr_t gp_heap_find_start(void);
+/* Whether the range lies in that heap, and so is host memory without asking CUDA. */
+bool gp_heap_holds(const gp_memory *memory, const void *address, size_t bytes);
+
 /* cache.c */
 
 size_t gp_cache_capacity(const gp_memory *memory, gp_memory_kind kind, size_t bytes);
@@ -84,8 +92,9 @@ size_t gp_cache_capacity(const gp_memory *memory, gp_memory_kind kind, size_t by
 gp_block *gp_cache_take(gp_memory *memory, const gp_block_class *class, size_t bytes);
 /* Returns whether the cache is now over its bound. */
 bool gp_cache_put(gp_block *block);
-/* Gives blocks back until no cache holds more than `bound`. Only the pool's own threads call it. */
-void gp_cache_trim(gp_memory *memory, size_t bound);
+/* Gives blocks back until no cache holds more than its bound, and returns the most that one of
+ * host memory still holds. Only the pool's own threads call it. */
+size_t gp_cache_trim(gp_memory *memory, size_t device_bound, size_t host_bound);
 
 /* block.c: only the pool's own threads call these. */
 

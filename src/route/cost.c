@@ -1,5 +1,5 @@
-/* Each route that could win is tried a few times, and after that only as often as costs about 1% of
- * the time. The median of the latest samples decides, so an outlier changes nothing. There is no
+/* Each route that could win is tried a few times, and after that only as often as loses about 1% of
+ * the time. Noise only ever adds time, so the least of the latest samples decides. There is no
  * floating point here, as this runs on the application's threads. */
 #include "route/cost.h"
 
@@ -15,6 +15,7 @@ enum {
     LINK_BYTES_PER_NS = 400,
     FIRST_TRIES = 3,
     RETRY_AFTER = 100,
+    FEWEST_BETWEEN_RETRIES = 8,
     RATE_SHIFT = 16,
     ROUTE_BITS = 2,
     PROBES = 8
@@ -65,21 +66,23 @@ static gpupool_route find_leader(const gp_cost_cell *cell, const gp_workload *wo
     gpupool_route leader = first_guess(workload);
     for (gpupool_route route = GPUPOOL_ROUTE_CALLER; route <= GPUPOOL_ROUTE_GPU; route++)
         if (is_possible(workload, route) && cell->routes[route].count > 0 &&
-            cell->routes[route].median < cell->routes[leader].median)
+            cell->routes[route].least < cell->routes[leader].least)
             leader = route;
     return leader;
 }
 
 /* A first run pays for threads and cold caches, so even a slow route gets a second. */
 static bool deserves_try(const gp_cost_history *history, const gp_cost_history *leader) {
-    return history->count < 2 ||
-           (history->count < FIRST_TRIES && history->median / 2 < leader->median);
+    if (history->count < 2 || (history->count < FIRST_TRIES && history->least / 2 < leader->least))
+        return true;
+    const uint64_t loss = history->least - leader->least;
+    return history->neglect > RETRY_AFTER * loss + (uint64_t)FEWEST_BETWEEN_RETRIES * leader->least;
 }
 
 static gpupool_route find_challenger(const gp_cost_cell *cell, const gp_workload *workload,
                                      gpupool_route leader) {
     const gp_cost_history *const best = &cell->routes[leader];
-    const uint64_t best_ns = (workload->bytes / KIB * best->median) >> (RATE_SHIFT - 10);
+    const uint64_t best_ns = (workload->bytes / KIB * best->least) >> (RATE_SHIFT - 10);
     if (best->count < FIRST_TRIES)
         return leader;
     for (gpupool_route route = GPUPOOL_ROUTE_CALLER; route <= GPUPOOL_ROUTE_GPU; route++) {
@@ -87,7 +90,7 @@ static gpupool_route find_challenger(const gp_cost_cell *cell, const gp_workload
         if (route == leader || !is_possible(workload, route) ||
             floor_ns(workload, route) >= best_ns)
             continue;
-        if (deserves_try(history, best) || history->neglect / RETRY_AFTER > history->median)
+        if (deserves_try(history, best))
             return route;
     }
     return leader;
@@ -109,17 +112,11 @@ gpupool_route gp_costs_choose(gp_costs *costs, const gp_workload *workload, gp_t
     return route;
 }
 
-/* Of an even number, the lower of the middle two. */
-static uint32_t median_of(const gp_cost_history *history) {
-    const uint32_t count = history->count < GP_COST_SAMPLES ? history->count : GP_COST_SAMPLES;
-    uint32_t sorted[GP_COST_SAMPLES] = {0};
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t at = i;
-        for (; at > 0 && sorted[at - 1] > history->samples[i]; at--)
-            sorted[at] = sorted[at - 1];
-        sorted[at] = history->samples[i];
-    }
-    return sorted[(count - 1) / 2];
+static uint32_t least_of(const gp_cost_history *history) {
+    uint32_t least = UINT32_MAX;
+    for (uint32_t i = 0; i < history->count && i < GP_COST_SAMPLES; i++)
+        least = history->samples[i] < least ? history->samples[i] : least;
+    return least;
 }
 
 void gp_costs_record(gp_costs *costs, gp_trial trial, int64_t elapsed_ns) {
@@ -135,6 +132,6 @@ void gp_costs_record(gp_costs *costs, gp_trial trial, int64_t elapsed_ns) {
     history->samples[history->count++ % GP_COST_SAMPLES] = sample;
     if (history->count == 2 * GP_COST_SAMPLES)
         history->count = GP_COST_SAMPLES;
-    history->median = median_of(history);
+    history->least = least_of(history);
     pthread_mutex_unlock(&costs->lock);
 }

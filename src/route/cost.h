@@ -16,7 +16,7 @@ enum {
 typedef struct gp_cost_history {
     uint32_t samples[GP_COST_SAMPLES];
     uint32_t count;
-    uint32_t median;
+    uint32_t least;
     uint64_t neglect; /* the sum of the other routes' samples since this one's last */
 } gp_cost_history;
 

@@ -11,7 +11,7 @@ enum {
     /* A large host array is cut into regions, each of which is taken to lie on one node. */
     NEAR_FIRST_BYTES = 32 * MIB,
     REGIONS = 32,
-    LINK_STRANDS = 4,
+    LINK_STRANDS = 8,
     RESIDENT_STRANDS = 64,
     /* Where GPUs share chunks, none holds more than an eighth of an even share at a time. */
     ROUNDS_PER_GPU = 8
@@ -49,7 +49,8 @@ static size_t chunk_of(const gp_sched *sched, const gp_span *span, bool reduces,
         return clamp_chunk(total / 4 / host_count(sched), (size_t)128 * KIB, (size_t)4 * MIB);
     if (is_resident(span, reduces))
         return SIZE_MAX;
-    return clamp_chunk(total / (gpus > 1 ? 64 * gpus : 8), (size_t)256 * KIB, (size_t)32 * MIB);
+    return clamp_chunk(total / (gpus > 1 ? 64 * gpus : 8), (size_t)256 * KIB,
+                       GP_LANDING_BYTES / (span->operands[GP_Y].address ? 2 : 1));
 }
 
 static size_t width_of(const gp_sched *sched, const gp_span *span, bool reduces) {

@@ -42,6 +42,13 @@ static inline bool gp_span_is_staged(const gp_span *span) {
     return span->staged[0] || span->staged[1];
 }
 
+/* Whether a GPU would copy a reduction's chunks to its own memory before it reads them. */
+static inline bool gp_span_lands(const gp_span *span) {
+    const gp_operand *const y = &span->operands[GP_Y];
+    return span->operands[GP_X].place.kind == GP_PINNED &&
+           (!y->address || y->place.kind == GP_PINNED);
+}
+
 static inline bool gp_span_is_for(const gp_sched *sched, const gp_span *span, int executor) {
     return span->executor == executor ||
            (span->executor == GP_ANY_GPU && gp_sched_is_gpu(sched, executor));

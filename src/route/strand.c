@@ -100,6 +100,9 @@ static void aim_work(gp_strand *strand) {
     gp_aim_reduction(plan->router, &strand->part, plan->reduction.formula, strand->operands,
                      strand->bytes, strand->executor);
     strand->part.task.reduce.unrounded = true;
+    /* Two lanes take turns, so that one copies while the other's kernel runs. */
+    strand->part.task.reduce.lands = gp_span_lands(strand->span);
+    strand->part.sidelong = strand->part.task.reduce.lands && (strand - plan->strands) % 2 == 1;
     strand->part.node = strand->span->node;
 }
 

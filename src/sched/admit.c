@@ -149,3 +149,13 @@ gpupool_status gp_job_submit(gpupool_job *job, gpupool_job *gate, const gpupool_
     gp_unlock(sched);
     return late ? gp_sched_refuse(sched) : GPUPOOL_OK;
 }
+
+bool gp_job_submit_when_idle(gpupool_job *job) {
+    gp_sched *const sched = job->sched;
+    gp_lock(sched);
+    const bool first = !sched->idle_job;
+    if (first)
+        sched->idle_job = job;
+    gp_unlock(sched);
+    return first;
+}

@@ -1,4 +1,4 @@
-/* Forming batches from a worker's queues, and what follows when one starts and ends. */
+/* Forming batches from a worker's queues. */
 #include "observe/clock.h"
 #include "sched/sched.h"
 
@@ -8,17 +8,10 @@ enum {
     FUSING_DEPTH = 4,
     /* A batch holds about this much device time: enough, times the depth, to outlast a wake-up. */
     BATCH_BUDGET_NS = 200000,
-    DEVICE_BYTES_PER_NS = 2048,
-    LINK_BYTES_PER_NS = 32,
     /* How far past a part whose compute lane is full a worker looks for one with room. */
     ROOM_LOOKAHEAD = 8,
     URGENT_TURNS = 4
 };
-
-static size_t estimate_ns(const gp_task *task) {
-    return gp_task_bytes(task) /
-           (task->role == GP_ROLE_COMPUTE ? DEVICE_BYTES_PER_NS : LINK_BYTES_PER_NS);
-}
 
 static size_t weight_of(const gp_task *task) {
     return task->kind == GP_TASK_REDUCE && task->reduce.unrounded ? GP_PARTIAL_WEIGHT : 1;
@@ -88,17 +81,20 @@ static void add_waits(const gp_worker *worker, const gpupool_job *job, gp_batch 
             continue;
         waits->until[edge->lane] = edge->sequence + 1;
         batch->follows |= 1U << edge->lane;
+        batch->waits_briefly &= gp_lane_is_brief(&worker->lanes[edge->lane]);
         batch->follow_slot[edge->lane] = (uint8_t)(edge->sequence % GP_LANE_SLOTS);
     }
 }
 
-/* A part joins a batch only if it adds no wait, so that no job is held up by a later one's link. */
+/* A part joins a batch only if any wait that it adds is brief, so that no job is held up by a later
+ * one's link. */
 static bool waits_cover(const gp_worker *worker, const gpupool_job *job, const gp_batch *batch,
                         const lane_waits *waits) {
     for (uint32_t i = 0; i < job->edge_count; i++) {
         const gp_edge *const edge = &job->edges[i];
         if (is_live(worker, edge) && edge->lane != batch->lane &&
-            edge->sequence >= waits->until[edge->lane])
+            edge->sequence >= waits->until[edge->lane] &&
+            !gp_lane_is_brief(&worker->lanes[edge->lane]))
             return false;
     }
     return true;
@@ -121,16 +117,17 @@ static void start_part(gp_worker *worker, gp_batch *batch, gp_part *part) {
 static void fill_batch(gp_worker *worker, gp_batch *batch, gp_part *part) {
     gp_task *last = batch->tasks;
     size_t weight = weight_of(last);
-    size_t cost_ns = estimate_ns(last);
+    size_t cost_ns = gp_task_estimate_ns(last);
     lane_waits waits = {0};
     add_waits(worker, ((gp_part *)last)->job, batch, &waits);
     while (is_fusable(last) && part) {
         gp_part *const behind = TAILQ_NEXT(part, link);
         weight += weight_of(&part->task);
-        cost_ns += estimate_ns(&part->task);
+        cost_ns += gp_task_estimate_ns(&part->task);
         if (part->task.kind != last->kind || weight > GP_BATCH_WEIGHT ||
             cost_ns > BATCH_BUDGET_NS || !waits_cover(worker, part->job, batch, &waits))
             break;
+        add_waits(worker, part->job, batch, &waits);
         start_part(worker, batch, part);
         last->next = &part->task;
         last = last->next;
@@ -156,6 +153,7 @@ static gp_batch *take_from(gp_worker *worker, gp_station *station, gp_role role)
     batch->lane = lane->index;
     batch->slot = slot;
     batch->lane_was_idle = depth_of(lane) == 0;
+    batch->waits_briefly = true;
     batch->follows = 0;
     batch->started_ns = gp_now_ns();
     batch->launches = 0;
@@ -163,6 +161,8 @@ static gp_batch *take_from(gp_worker *worker, gp_station *station, gp_role role)
     start_part(worker, batch, part);
     if (!gp_worker_is_host(worker))
         fill_batch(worker, batch, behind);
+    else if (behind)
+        gp_job_prefetch(behind->job);
     if (worker->faulted)
         gp_batch_fail(batch, NULL, gp_failure_raise(&worker->fault));
     return batch;
@@ -200,65 +200,4 @@ gp_batch *gp_batch_take(gp_worker *worker) {
     else if (worker->urgent_streak < URGENT_TURNS)
         worker->urgent_streak++;
     return batch;
-}
-
-/* A fault takes the device from every worker that shares it. */
-static void note_fault(gp_worker *worker, const gp_batch *batch) {
-    gp_sched *const sched = worker->sched;
-    if (batch->failure.status != GPUPOOL_ERROR_DEVICE_FAULT)
-        return;
-    for (gp_worker *each = sched->workers; each < sched->workers + sched->gpu_count; each++) {
-        if (each->device == worker->device && !each->faulted) {
-            each->fault = batch->failure;
-            each->faulted = true;
-        }
-    }
-}
-
-void gp_batch_started(gp_worker *worker, gp_batch *batch) {
-    gp_lane *const lane = &worker->lanes[batch->lane];
-    const uint64_t sequence = lane->started++;
-    lane->calls += batch->tasks->kind == GP_TASK_CALL;
-    if (gp_worker_is_host(worker))
-        return;
-    note_fault(worker, batch);
-    gp_wake_sleeper(worker->sched, &lane->sleeper);
-    worker->sched->now_ns = batch->started_ns;
-    for (const gp_task *task = batch->tasks; task; task = task->next) {
-        gpupool_job *const job = ((const gp_part *)task)->job;
-        if (job->linkable && task->status == GPUPOOL_OK)
-            gp_job_enqueued(job, batch->lane, sequence);
-    }
-}
-
-static void end_part(const gp_worker *worker, const gp_batch *batch, gp_part *part) {
-    gpupool_job *const job = part->job;
-    job->worker = worker->index;
-    if (job->work_begin_ns == 0 || batch->begin_ns < job->work_begin_ns)
-        job->work_begin_ns = batch->begin_ns;
-    if (batch->end_ns > job->work_end_ns)
-        job->work_end_ns = batch->end_ns;
-    if (part->task.kind == GP_TASK_CALL)
-        job->function_code = part->task.call.code;
-    if (part->task.status != GPUPOOL_OK)
-        gp_job_fail(job, part->task.status, batch->failure.message);
-    gp_job_part_done(part);
-}
-
-void gp_batch_ended(gp_worker *worker, gp_batch *batch) {
-    gp_sched *const sched = worker->sched;
-    gp_lane *const lane = &worker->lanes[batch->lane];
-    sched->now_ns = gp_worker_is_host(worker) ? batch->end_ns : gp_now_ns();
-    lane->ended++;
-    lane->calls -= batch->tasks->kind == GP_TASK_CALL;
-    note_fault(worker, batch);
-    gp_account_batch(worker, batch);
-    for (gp_task *task = batch->tasks; task;) {
-        gp_part *const part = (gp_part *)task;
-        task = task->next;
-        end_part(worker, batch, part);
-    }
-    gp_sched_settle(sched);
-    if (worker->station.waiting > 0)
-        gp_worker_wake(worker);
 }

@@ -171,13 +171,24 @@ static void report_end(gpupool_job *job) {
     }
 }
 
+/* It takes the last job's epoch, so that a drain that waited for that one waits for it too. */
+static void accept_idle_job(const gpupool_job *last) {
+    gp_sched *const sched = last->sched;
+    gpupool_job *const job = sched->idle_job;
+    sched->idle_job = NULL;
+    job->epoch = last->epoch;
+    job->submitted_ns = sched->now_ns;
+    gp_job_accept(job);
+}
+
 void gp_job_end(gpupool_job *job) {
     gp_sched *const sched = job->sched;
     job->ended_ns = sched->now_ns;
     release_followers(job);
     if (!job->internal)
         report_end(job);
-    sched->unfinished--;
+    if (--sched->unfinished == 0 && sched->idle_job)
+        accept_idle_job(job);
     for (gp_drain *drain = sched->drains; drain; drain = drain->next)
         if (job->epoch <= drain->epoch && --drain->remaining == 0)
             gp_wake(sched, &sched->quiet);

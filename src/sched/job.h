@@ -33,6 +33,7 @@ struct gp_part {
     int node;       /* for GP_ANY_HOST: the node to prefer, or -1 */
     uint8_t passed; /* how often a farther worker took the part behind it */
     bool pressing;  /* on the host, goes ahead of normal work */
+    bool sidelong;  /* on a GPU, takes the peer lane, to overlap with work of its own role */
     bool parked;    /* `queue` is no worker's */
 };
 
@@ -130,6 +131,7 @@ static inline void gp_part_aim(gp_part *part, int worker, gp_task_kind kind, gp_
     part->worker = worker;
     part->node = -1;
     part->pressing = false;
+    part->sidelong = false;
 }
 
 /* A job passes from core to core, and fetching it ahead of time hides most of what that costs. */
@@ -157,6 +159,10 @@ void gp_job_store_close(gp_sched *sched);
 /* Waits for room as the options say, and has the job accepted, after `gate` if there is
  * one. No lock may be held. On success the scheduler has taken over one reference to each. */
 gpupool_status gp_job_submit(gpupool_job *job, gpupool_job *gate, const gpupool_options *options);
+
+/* From inside a job: has an internal one accepted once no other is unfinished. Returns false, and
+ * takes nothing over, if one is waiting already. */
+bool gp_job_submit_when_idle(gpupool_job *job);
 
 /* job.c: these need the lock, and gp_sched_settle before it is released. */
 

@@ -90,7 +90,9 @@ static gp_role queue_role(const gp_part *part) {
     const bool host = !gp_sched_is_gpu(part->job->sched, part->worker);
     if (part->job->urgent || (host && part->pressing))
         return GP_ROLE_URGENT;
-    return host ? GP_ROLE_COMPUTE : part->task.role;
+    if (host)
+        return GP_ROLE_COMPUTE;
+    return part->sidelong ? GP_ROLE_PEER : part->task.role;
 }
 
 void gp_part_enqueue(gp_part *part) {

@@ -16,6 +16,7 @@ typedef struct gp_worker gp_worker;
 enum {
     GP_WAITER_GROUPS = 64,
     GP_DEFERRED_WAKES = 8,
+    GP_BRIEF_FUNCTIONS = 13,
     GP_INBOX_SLOTS = 2048
 };
 
@@ -34,7 +35,8 @@ typedef struct gp_lane {
     gp_batch *slots;
     uint64_t started; /* batches [ended, started) are in flight */
     uint64_t ended;
-    unsigned calls; /* of those, the application's own, which may run for any time */
+    uint64_t brief_from; /* the batches from this one on are all expected to be brief */
+    unsigned calls;      /* of those, the application's own, which may run for any time */
     int index;
     bool watched; /* only the worker's thread uses this and `watcher` */
     pthread_t watcher;
@@ -95,8 +97,10 @@ struct gp_worker {
     bool searching; /* a host worker that is about to look at the shared queues */
     bool stopping;
     unsigned urgent_streak;
+    unsigned brief_streak;
     unsigned urgent_turn;
     unsigned normal_turn;
+    uintptr_t brief_functions[GP_BRIEF_FUNCTIONS]; /* by hash: those whose last launch was brief */
     gpupool_counters counters;
     gp_busy busy[GP_BUSY_COUNT];
 };
@@ -173,6 +177,7 @@ struct gp_sched {
     gpupool_job *ripe_first;
     gpupool_job *ripe_last;
     gp_drain *drains;
+    gpupool_job *idle_job; /* not accepted until no other job is unfinished */
     gp_wake_up wakes[GP_DEFERRED_WAKES];
     gp_station hosts;
     gpupool_job *collected_first;
@@ -186,6 +191,10 @@ struct gp_sched {
 
 static inline bool gp_worker_is_host(const gp_worker *worker) {
     return worker->device < 0;
+}
+
+static inline bool gp_lane_is_brief(const gp_lane *lane) {
+    return lane->brief_from <= lane->ended;
 }
 
 static inline bool gp_sched_is_gpu(const gp_sched *sched, int worker) {
@@ -266,7 +275,7 @@ void gp_worker_search(gp_worker *worker, bool searching);
 gp_part *gp_worker_peek(const gp_worker *worker, gp_part_queue *queue);
 gpupool_job *gp_worker_take_callback(gp_worker *worker);
 
-/* batch.c and account.c: these need the lock. */
+/* batch.c, lane.c and account.c: these need the lock. */
 
 /* The next batch that has room on its lane, or null. */
 gp_batch *gp_batch_take(gp_worker *worker);

@@ -7,6 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Reuse starts once there are this many jobs, so that the list that is taken is a long one. */
+enum {
+    CUSHION = 256
+};
+
 /* The value of `returned` once the pool is gone. */
 static gpupool_job *closed_mark(gp_sched *sched) {
     return (gpupool_job *)(void *)sched;
@@ -14,7 +19,8 @@ static gpupool_job *closed_mark(gp_sched *sched) {
 
 static gpupool_job *take_spare(gp_sched *sched) {
     pthread_mutex_lock(&sched->spare_lock);
-    if (!sched->spare && atomic_load_explicit(&sched->returned, memory_order_relaxed)) {
+    if (!sched->spare && sched->references > CUSHION &&
+        atomic_load_explicit(&sched->returned, memory_order_relaxed)) {
         atomic_store_explicit(&sched->returned_count, 0, memory_order_relaxed);
         sched->spare = atomic_exchange(&sched->returned, NULL);
     }

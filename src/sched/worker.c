@@ -5,9 +5,11 @@
 
 #include <unistd.h>
 
-/* Callbacks give way to a batch this often, so that they cannot leave the device idle. */
 enum {
-    CALLBACKS_PER_TURN = 64
+    /* Callbacks give way to a batch this often, so that they cannot leave the device idle. */
+    CALLBACKS_PER_TURN = 64,
+    /* A chain or a split job keeps a queue this long for as long as it runs. */
+    SHORT_QUEUE = 2
 };
 
 /* Once the process is exiting, CUDA and the jobs' buffers may be gone: the thread does no more. */
@@ -32,6 +34,14 @@ static void come_back(gp_sched *sched) {
     stop_if_halted(sched);
 }
 
+/* A CPU that has slept for long takes up to 300 us to wake. A waiter that is woken for nothing just
+ * before its job ends goes back to a light sleep, and so hears of the end at once. */
+static void rouse_waiters(const gp_batch *batch) {
+    const gpupool_job *const job = ((const gp_part *)batch->tasks)->job;
+    if (job->one_task)
+        pthread_cond_broadcast(gp_job_progress(job));
+}
+
 static void *watch_lane(void *argument) {
     gp_lane *const lane = argument;
     gp_worker *const worker = lane->worker;
@@ -47,6 +57,8 @@ static void *watch_lane(void *argument) {
         go_outside(sched);
         for (const gp_task *task = batch->tasks; task; task = task->next)
             gp_job_prefetch(((const gp_part *)task)->job);
+        if (worker->backend->approach(worker->engine, batch))
+            rouse_waiters(batch);
         worker->backend->wait(worker->engine, batch);
         come_back(sched);
         gp_batch_ended(worker, batch);
@@ -130,7 +142,7 @@ gpupool_status gp_worker_serve(gp_worker *worker) {
             callbacks++;
         /* A host worker takes one job a turn, and would only slow the submitter by looking often.
          */
-        if (!gp_worker_is_host(worker) || worker->station.waiting == 0)
+        if (!gp_worker_is_host(worker) || worker->station.waiting <= SHORT_QUEUE)
             gp_inbox_absorb(sched);
         if (run_batch(worker) || callbacks > 0 || !gp_inbox_listen(worker))
             continue;

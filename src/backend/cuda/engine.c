@@ -66,11 +66,15 @@ static gpupool_status create_memory_pool(gp_cuda_engine *engine) {
     return gp_cuda_check(engine->device, "create a memory pool", error);
 }
 
-static gpupool_status create_scratch(gp_cuda_engine *engine) {
+static gpupool_status create_scratch(gp_cuda_engine *engine, int compute_lanes) {
     const size_t bytes = (size_t)engine->lane_count * GP_DEVICE_SCRATCH_BYTES;
-    const gpupool_status status = gp_cuda_allocate(engine, bytes, &engine->scratch);
+    const gpupool_status status =
+        gp_cuda_allocate(engine, bytes + (size_t)2 * GP_LANDING_BYTES, &engine->scratch);
     if (status != GPUPOOL_OK)
         return status;
+    char *const landings = (char *)engine->scratch + bytes;
+    engine->lanes[gp_lane_of(GP_ROLE_UPLOAD, compute_lanes)].landing = landings;
+    engine->lanes[gp_lane_of(GP_ROLE_PEER, compute_lanes)].landing = landings + GP_LANDING_BYTES;
     for (int lane = 0; lane < engine->lane_count; lane++)
         engine->lanes[lane].scratch =
             (char *)engine->scratch + (size_t)lane * GP_DEVICE_SCRATCH_BYTES;
@@ -116,7 +120,7 @@ gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **opened) {
     if (status == GPUPOOL_OK)
         status = create_memory_pool(engine);
     if (status == GPUPOOL_OK)
-        status = create_scratch(engine);
+        status = create_scratch(engine, setup->compute_lanes);
     if (status == GPUPOOL_OK)
         status = create_pinned(engine, setup);
     if (status != GPUPOOL_OK) {

@@ -21,13 +21,22 @@ typedef struct gp_cuda_slot {
     bool end_recorded;
 } gp_cuda_slot;
 
+/* The best speed that a lane has seen for one kind of long batch. */
+typedef struct gp_cuda_pace {
+    double ns_per_byte;
+    unsigned samples;
+} gp_cuda_pace;
+
 typedef struct gp_cuda_lane {
     cudaStream_t stream;
     void *scratch;
+    char *landing; /* GP_LANDING_BYTES of device memory, on the upload and peer lanes */
     gp_cuda_slot slots[GP_LANE_SLOTS];
     /* The watcher's: the latest event that it timed, and when that happened on the host's clock. */
     cudaEvent_t reference;
     int64_t reference_ns;
+    int64_t lateness_ns;                  /* of a timer, after a long sleep */
+    gp_cuda_pace paces[GP_ROLE_COUNT][2]; /* also the watcher's; of reductions, then copies */
 } gp_cuda_lane;
 
 typedef struct gp_cuda_engine {
@@ -73,6 +82,13 @@ void gp_cuda_start(void *engine, gp_batch *batch, const gpupool_context *context
 void gp_cuda_wait(void *engine, gp_batch *batch);
 /* Sleeps until the memory stream is empty. */
 cudaError_t gp_cuda_settle(const gp_cuda_engine *engine);
+
+/* pace.c: the lane's watcher calls these around its wait. */
+
+/* Sleeps on the clock for as long as the batch is sure to take. */
+void gp_cuda_pace_wait(gp_cuda_lane *lane, const gp_batch *batch);
+bool gp_cuda_approach(void *engine, const gp_batch *batch);
+void gp_cuda_pace_learn(gp_cuda_lane *lane, const gp_batch *batch);
 
 /* memory.c and peer.c */
 

@@ -17,6 +17,7 @@ static const gp_gpu_runtime cuda_runtime = {
             .stream = stream_of,
             .resume = gp_cuda_resume,
             .start = gp_cuda_start,
+            .approach = gp_cuda_approach,
             .wait = gp_cuda_wait,
             .precede = gp_cuda_precede,
         },

@@ -5,10 +5,10 @@
 
 enum {
     FUSED_OPERAND_BYTES = 512 * 1024,
-    FUSED_COPY_BYTES = 64 * 1024,
+    FUSED_COPY_BYTES = 256 * 1024,
     /* A copy kernel needs room on a multiprocessor, which a copy engine does not, so it has to
-     * save a few calls to be worth it. */
-    FEWEST_FUSED_COPIES = 4
+     * save a call to be worth it. */
+    FEWEST_FUSED_COPIES = 2
 };
 
 _Static_assert(sizeof(gp_partial) <= (GP_PARTIAL_WEIGHT - 1) * (GP_TABLE_BYTES / GP_BATCH_WEIGHT),
@@ -57,6 +57,29 @@ static size_t take_group(gp_task **pending, gp_task **group) {
     return count;
 }
 
+/* A copy engine fills a fast link better than a kernel's reads do. */
+static cudaError_t land(const launcher *self, size_t bytes, char *landing, const void **operand) {
+    const void *const from = *operand;
+    if (!from)
+        return cudaSuccess;
+    *operand = landing;
+    return cudaMemcpyAsync(landing, from, bytes, cudaMemcpyDefault, self->lane->stream);
+}
+
+static cudaError_t reduce_alone(const launcher *self, const gp_task *task,
+                                gp_device_reduction entry, gp_outcome *outcome) {
+    char *const landing = task->reduce.lands ? self->lane->landing : NULL;
+    const size_t bytes = task->reduce.n * gp_type_size(task->reduce.formula.type);
+    cudaError_t error = landing ? land(self, bytes, landing, &entry.x) : cudaSuccess;
+    if (landing && error == cudaSuccess)
+        error = land(self, bytes, landing + GP_LANDING_BYTES / 2, &entry.y);
+    if (error != cudaSuccess)
+        return error;
+    return (cudaError_t)gp_device_reduce(
+        task->reduce.formula, &entry, task->role == GP_ROLE_UPLOAD && !landing,
+        self->engine->multiprocessors, self->lane->scratch, outcome, self->lane->stream);
+}
+
 /* The table holds the outcomes, the descriptors and then any partials. Tasks are relinked in the
  * order of their outcomes. */
 static void start_reductions(const launcher *self) {
@@ -83,13 +106,11 @@ static void start_reductions(const launcher *self) {
     for (size_t group = 0, at = 0; group < groups; at = group_ends[group++]) {
         const size_t size = group_ends[group] - at;
         const gp_formula formula = order[at]->reduce.formula;
-        const int error =
-            size > 1 ? gp_device_reduce_many(formula, entries + at, size, outcomes + at,
-                                             self->lane->stream)
-                     : gp_device_reduce(formula, entries + at, order[at]->role == GP_ROLE_UPLOAD,
-                                        self->engine->multiprocessors, self->lane->scratch,
-                                        outcomes + at, self->lane->stream);
-        launched(self, order + at, size, "launch a reduction", (cudaError_t)error);
+        const cudaError_t error =
+            size > 1 ? (cudaError_t)gp_device_reduce_many(formula, entries + at, size,
+                                                          outcomes + at, self->lane->stream)
+                     : reduce_alone(self, order[at], entries[at], outcomes + at);
+        launched(self, order + at, size, "launch a reduction", error);
     }
 }
 
@@ -160,7 +181,7 @@ static cudaError_t open_batch(const launcher *self) {
             error = cudaStreamWaitEvent(
                 self->lane->stream, self->engine->lanes[lane].slots[batch->follow_slot[lane]].end,
                 0);
-    if (error == cudaSuccess && (batch->lane_was_idle || batch->follows)) {
+    if (error == cudaSuccess && (batch->lane_was_idle || !batch->waits_briefly)) {
         error = cudaEventRecord(self->slot->begin, self->lane->stream);
         self->slot->begin_recorded = error == cudaSuccess;
     }

@@ -3,6 +3,8 @@
 
 #include "observe/clock.h"
 
+#include <sys/prctl.h>
+
 /* A stream's own wait spins, so it serves only when the event could not. */
 static cudaError_t await(cudaEvent_t event, bool recorded, cudaStream_t stream) {
     if (recorded && cudaEventSynchronize(event) == cudaSuccess)
@@ -64,14 +66,19 @@ void gp_cuda_wait(void *opened, gp_batch *batch) {
     gp_cuda_lane *const lane = &engine->lanes[batch->lane];
     const gp_cuda_slot *const slot = &lane->slots[batch->slot];
     cudaError_t error = cudaSuccess;
-    if (!entered)
+    if (!entered) {
         entered = gp_cuda_enter(engine->device) == cudaSuccess;
+        prctl(PR_SET_TIMERSLACK, 1UL); /* or this thread's timers would run 50 us late */
+    }
+    if (slot->end_recorded)
+        gp_cuda_pace_wait(lane, batch);
     if (slot->enqueued)
         error = await(slot->end, slot->end_recorded, lane->stream);
 
     const int64_t now = gp_now_ns();
     if (error == cudaSuccess && slot->end_recorded) {
         time_batch(lane, slot, batch, now);
+        gp_cuda_pace_learn(lane, batch);
     } else {
         batch->begin_ns = batch->end_ns = now;
         lane->reference = NULL;
