@@ -32,7 +32,7 @@ gpupool_status gp_pool_leave(gpupool *pool, gpupool_status status);
 
 /* The index that a field made with GPUPOOL_WORKER names, or -1 for the pool's choice. */
 gpupool_status gp_pool_named_worker(const gpupool *pool, int on, int *worker);
-gpupool_worker_info gp_pool_describe(const gpupool *pool, int worker);
+gpupool_worker_info gp_pool_describe(const gpupool *pool, int index);
 gpupool_counters gp_pool_count(const gpupool *pool, int worker);
 
 /* submit.c */

@@ -9,6 +9,12 @@ endif
 # A folder ahead of bench/ adds an end-to-end test with bench_tests += files('test_NAME.py').
 bench_tests = []
 
+if cmocka_dep.version().version_compare('>=2')
+  # The first spelling is cmocka 2.0.1's.
+  cmocka_dep = declare_dependency(dependencies: cmocka_dep, compile_args: [
+    '-DCMOCKA_DISABLE_DEPRECTATION_WARNINGS', '-DCMOCKA_DISABLE_DEPRECATION_WARNINGS'])
+endif
+
 subdir('standin')
 subdir('support')
 subdir('kernels')

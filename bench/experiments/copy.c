@@ -2,7 +2,7 @@
 #include "experiments/sizes.h"
 #include "gpu/transfers.h"
 
-#include <gpupool_machine.h>
+#include <gpupool.h>
 
 enum {
     MEMORY_PINNED,

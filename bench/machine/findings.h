@@ -2,7 +2,7 @@
 #ifndef POOLBENCH_FINDINGS_H
 #define POOLBENCH_FINDINGS_H
 
-#include <gpupool_machine.h>
+#include <gpupool.h>
 
 /* What is unknown or was not measured is 0. Rates are bytes per second. */
 typedef struct gpu_facts {

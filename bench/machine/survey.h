@@ -4,7 +4,7 @@
 
 #include "core/bench.h"
 
-#include <gpupool_machine.h>
+#include <gpupool.h>
 
 /* A card, which counts once however many workers share it. */
 typedef struct survey_gpu {

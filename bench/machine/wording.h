@@ -2,7 +2,7 @@
 #ifndef POOLBENCH_WORDING_H
 #define POOLBENCH_WORDING_H
 
-#include <gpupool_machine.h>
+#include <gpupool.h>
 
 /* The smallest member of the list above `previous`, or -1. Start from -1. */
 int list_next(const char *list, int previous);

@@ -109,7 +109,12 @@ static int trim(const gpupool_context *context, void *argument) {
     const size_t slack =
         memory->sched->gpu_count > 0 && bound < SIZE_MAX / 2 ? BUSY_SLACK_BYTES : 0;
     (void)context;
-    if (gp_cache_trim(memory, bound, bound + slack) <= bound)
+    /* One worker serves every request, so that the others stay free however long it takes. */
+    size_t left = 0;
+    for (unsigned requests = memory->trim_requests++ == 0; requests > 0;
+         requests = memory->trim_requests -= requests)
+        left = gp_cache_trim(memory, bound, bound + slack);
+    if (left <= bound)
         return 0;
     gpupool_job *const job = create_chore(memory, trim_while_idle);
     if (job && !gp_job_submit_when_idle(job))

@@ -58,6 +58,7 @@ struct gp_memory {
     gp_sched *sched;
     gp_locator locator;
     uintptr_t heap_start;
+    atomic_uint trim_requests;
     pthread_mutex_t lock; /* guards all below, and the blocks */
     pthread_cond_t released;
     gp_index_entry *index; /* every block, by address */

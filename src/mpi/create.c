@@ -2,7 +2,7 @@
 #include "share.h"
 #include "vote.h"
 
-#include <gpupool_machine.h>
+#include <gpupool.h>
 #include <stdlib.h>
 
 #ifdef GP_HAVE_CUDA

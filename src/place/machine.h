@@ -4,7 +4,7 @@
 
 #include "place/topology.h"
 
-#include <gpupool_machine.h>
+#include <gpupool.h>
 
 typedef struct gp_node {
     hwloc_obj_t object;

@@ -114,7 +114,7 @@ void gp_conclude_reduction(gp_router *router, gpupool_job *job, const gp_reducti
 /* split.c */
 
 /* Makes `job` one that works through the spans in chunks: a reduction, or with no plan a copy. */
-gpupool_status gp_split_job(gp_router *router, gpupool_job *job, const gp_reduction_plan *plan,
+gpupool_status gp_split_job(gp_router *router, gpupool_job *job, const gp_reduction_plan *reduction,
                             const gp_span *spans, size_t count);
 
 /* partial.c */

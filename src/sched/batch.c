@@ -57,8 +57,6 @@ static gp_lane *choose_compute_lane(gp_worker *worker, const gp_part *part) {
 }
 
 static gp_lane *find_room(gp_worker *worker, gp_role role, const gp_part *part) {
-    if (gp_worker_is_host(worker))
-        return worker->lanes;
     gp_lane *const lane =
         role == GP_ROLE_COMPUTE
             ? choose_compute_lane(worker, part)
@@ -135,14 +133,20 @@ static void fill_batch(gp_worker *worker, gp_batch *batch, gp_part *part) {
     }
 }
 
-static gp_batch *take_from(gp_worker *worker, gp_station *station, gp_role role) {
-    gp_part *part = gp_worker_peek(worker, &station->parts[role]);
-    gp_lane *lane = NULL;
-    for (int seen = 1; part && !(lane = find_room(worker, role, part)); seen++) {
-        /* Only a part tied to one lane by its link is passed, so none can be passed for ever. */
+/* Only a part tied to one lane by its link is passed, so none can be passed for ever. */
+static gp_part *find_part_with_room(gp_worker *worker, gp_role role, gp_lane **lane) {
+    gp_part *part = TAILQ_FIRST(&worker->station.parts[role]);
+    for (int seen = 1; part && !(*lane = find_room(worker, role, part)); seen++) {
         const bool tied = role == GP_ROLE_COMPUTE && has_live_link(worker, part->job);
         part = tied && seen < ROOM_LOOKAHEAD ? TAILQ_NEXT(part, link) : NULL;
     }
+    return part;
+}
+
+static gp_batch *take_from(gp_worker *worker, gp_station *station, gp_role role) {
+    gp_lane *lane = worker->lanes;
+    gp_part *const part = gp_worker_is_host(worker) ? gp_worker_peek(worker, &station->parts[role])
+                                                    : find_part_with_room(worker, role, &lane);
     if (!part)
         return NULL;
     gp_part *const behind = TAILQ_NEXT(part, link);

@@ -217,7 +217,7 @@ static inline bool gp_sched_is_idle(const gp_sched *sched) {
 
 /* sched.c */
 
-gpupool_status gp_sched_create(const gp_sched_setup *setup, gp_sched **sched);
+gpupool_status gp_sched_create(const gp_sched_setup *setup, gp_sched **created);
 /* Call it after gp_crew_stop. Job handles keep what they need alive. */
 void gp_sched_destroy(gp_sched *sched);
 void gp_sched_unreference(gp_sched *sched);

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import unittest
 from typing import Any
 
@@ -11,9 +10,6 @@ from harness import NO_GPU, main, poolbench, standin
 
 ONCE = ("--quick", "--repeats", "1", "--warmup", "0")
 COMMANDS = ("scale", "share", "wait", "overlap", "copy", "crossover")
-
-# hwloc's PCI plugin, which only adds the cards' names, leaks under LeakSanitizer.
-os.environ.setdefault("HWLOC_COMPONENTS", "-pci")
 
 
 def keys(rows: list[Any], *columns: str) -> list[tuple[Any, ...]]:

@@ -4,7 +4,7 @@
 #include "harness.h"
 #include "place/set.h"
 
-#include <gpupool_machine.h>
+#include <gpupool.h>
 
 /* The path of topologies/NAME.xml, valid until the next call. */
 const char *topology_path(const char *name);

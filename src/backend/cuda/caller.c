@@ -164,8 +164,8 @@ void gp_cuda_drop_mark(void *event) {
     (void)((CUresult(*)(CUevent))entries[EVENT_DESTROY])(event);
 }
 
-gpupool_status gp_cuda_precede(void *opened, int lane, unsigned slot, void *stream) {
-    const gp_cuda_engine *const engine = opened;
+gpupool_status gp_cuda_precede(void *handle, int lane, unsigned slot, void *stream) {
+    const gp_cuda_engine *const engine = handle;
     const gpupool_status status = enter_stream(stream);
     if (status != GPUPOOL_OK)
         return status;

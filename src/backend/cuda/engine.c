@@ -11,8 +11,8 @@ cudaError_t gp_cuda_enter(int device) {
 }
 
 /* If this fails, so does the next batch, which reports it. */
-void gp_cuda_resume(void *engine) {
-    (void)cudaSetDevice(((const gp_cuda_engine *)engine)->device);
+void gp_cuda_resume(void *handle) {
+    (void)cudaSetDevice(((const gp_cuda_engine *)handle)->device);
     (void)cudaGetLastError();
 }
 
@@ -66,15 +66,11 @@ static gpupool_status create_memory_pool(gp_cuda_engine *engine) {
     return gp_cuda_check(engine->device, "create a memory pool", error);
 }
 
-static gpupool_status create_scratch(gp_cuda_engine *engine, int compute_lanes) {
+static gpupool_status create_scratch(gp_cuda_engine *engine) {
     const size_t bytes = (size_t)engine->lane_count * GP_DEVICE_SCRATCH_BYTES;
-    const gpupool_status status =
-        gp_cuda_allocate(engine, bytes + (size_t)2 * GP_LANDING_BYTES, &engine->scratch);
+    const gpupool_status status = gp_cuda_allocate(engine, bytes, &engine->scratch);
     if (status != GPUPOOL_OK)
         return status;
-    char *const landings = (char *)engine->scratch + bytes;
-    engine->lanes[gp_lane_of(GP_ROLE_UPLOAD, compute_lanes)].landing = landings;
-    engine->lanes[gp_lane_of(GP_ROLE_PEER, compute_lanes)].landing = landings + GP_LANDING_BYTES;
     for (int lane = 0; lane < engine->lane_count; lane++)
         engine->lanes[lane].scratch =
             (char *)engine->scratch + (size_t)lane * GP_DEVICE_SCRATCH_BYTES;
@@ -103,7 +99,7 @@ static gpupool_status create_pinned(gp_cuda_engine *engine, const gp_engine_setu
     return status;
 }
 
-gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **opened) {
+gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **handle) {
     const int lane_count = gp_lane_of(GP_ROLE_COUNT, setup->compute_lanes);
     gp_cuda_engine *const engine =
         calloc(1, sizeof *engine + (size_t)lane_count * sizeof *engine->lanes);
@@ -111,6 +107,8 @@ gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **opened) {
         return gp_fail(GPUPOOL_ERROR_NO_MEMORY, "no memory to start GPU %d", setup->device);
     engine->device = setup->device;
     engine->lane_count = lane_count;
+    engine->lanes[gp_lane_of(GP_ROLE_UPLOAD, setup->compute_lanes)].may_land = true;
+    engine->lanes[gp_lane_of(GP_ROLE_PEER, setup->compute_lanes)].may_land = true;
 
     gpupool_status status = open_context(engine);
     if (status == GPUPOOL_OK)
@@ -120,7 +118,7 @@ gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **opened) {
     if (status == GPUPOOL_OK)
         status = create_memory_pool(engine);
     if (status == GPUPOOL_OK)
-        status = create_scratch(engine, setup->compute_lanes);
+        status = create_scratch(engine);
     if (status == GPUPOOL_OK)
         status = create_pinned(engine, setup);
     if (status != GPUPOOL_OK) {
@@ -130,11 +128,13 @@ gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **opened) {
         gp_cuda_close(engine);
         return gp_failure_raise(&failure);
     }
-    *opened = engine;
+    *handle = engine;
     return GPUPOOL_OK;
 }
 
-static void close_lane(const gp_cuda_lane *lane) {
+static void close_lane(gp_cuda_engine *engine, const gp_cuda_lane *lane) {
+    if (lane->landing)
+        gp_cuda_release(engine, lane->landing);
     for (int slot = 0; slot < GP_LANE_SLOTS; slot++) {
         if (lane->slots[slot].begin)
             (void)cudaEventDestroy(lane->slots[slot].begin);
@@ -146,11 +146,11 @@ static void close_lane(const gp_cuda_lane *lane) {
 }
 
 /* After a fault these calls fail, and there is nothing better to do than to go on. */
-void gp_cuda_close(void *opened) {
-    gp_cuda_engine *const engine = opened;
+void gp_cuda_close(void *handle) {
+    gp_cuda_engine *const engine = handle;
     gp_cuda_resume(engine);
     for (int lane = 0; lane < engine->lane_count; lane++)
-        close_lane(&engine->lanes[lane]);
+        close_lane(engine, &engine->lanes[lane]);
     if (engine->scratch)
         gp_cuda_release(engine, engine->scratch);
     if (engine->memory_pool)

@@ -30,7 +30,8 @@ typedef struct gp_cuda_pace {
 typedef struct gp_cuda_lane {
     cudaStream_t stream;
     void *scratch;
-    char *landing; /* GP_LANDING_BYTES of device memory, on the upload and peer lanes */
+    void *landing; /* GP_LANDING_BYTES of device memory, from its first use */
+    bool may_land;
     gp_cuda_slot slots[GP_LANE_SLOTS];
     /* The watcher's: the latest event that it timed, and when that happened on the host's clock. */
     cudaEvent_t reference;
@@ -65,9 +66,9 @@ bool gp_cuda_is_fault(cudaError_t error);
 
 /* engine.c */
 
-gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **engine);
-void gp_cuda_close(void *engine);
-void gp_cuda_resume(void *engine);
+gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **handle);
+void gp_cuda_close(void *handle);
+void gp_cuda_resume(void *handle);
 /* Readies one of the pool's threads for calls on `device`. */
 cudaError_t gp_cuda_enter(int device);
 
@@ -78,8 +79,8 @@ gpupool_status gp_cuda_describe_device(int device, gp_gpu *gpu);
 
 /* start.c and wait.c */
 
-void gp_cuda_start(void *engine, gp_batch *batch, const gpupool_context *context);
-void gp_cuda_wait(void *engine, gp_batch *batch);
+void gp_cuda_start(void *handle, gp_batch *batch, const gpupool_context *context);
+void gp_cuda_wait(void *handle, gp_batch *batch);
 /* Sleeps until the memory stream is empty. */
 cudaError_t gp_cuda_settle(const gp_cuda_engine *engine);
 
@@ -87,15 +88,15 @@ cudaError_t gp_cuda_settle(const gp_cuda_engine *engine);
 
 /* Sleeps on the clock for as long as the batch is sure to take. */
 void gp_cuda_pace_wait(gp_cuda_lane *lane, const gp_batch *batch);
-bool gp_cuda_approach(void *engine, const gp_batch *batch);
+bool gp_cuda_approach(void *handle, const gp_batch *batch);
 void gp_cuda_pace_learn(gp_cuda_lane *lane, const gp_batch *batch);
 
 /* memory.c and peer.c */
 
-gpupool_status gp_cuda_allocate(void *engine, size_t bytes, void **pointer);
-void gp_cuda_release(void *engine, void *pointer);
-gpupool_status gp_cuda_pin(void *engine, void *pointer, size_t bytes);
-gpupool_status gp_cuda_unpin(void *engine, void *pointer);
+gpupool_status gp_cuda_allocate(void *handle, size_t bytes, void **pointer);
+void gp_cuda_release(void *handle, void *pointer);
+gpupool_status gp_cuda_pin(void *handle, void *pointer, size_t bytes);
+gpupool_status gp_cuda_unpin(void *handle, void *pointer);
 gpupool_status gp_cuda_check_peer(void *from_engine, void *to_engine, gpupool_peer_path *path);
 
 /* caller.c */
@@ -105,6 +106,6 @@ gp_locator gp_cuda_find_loaded_locator(void);
 gp_location gp_cuda_locate(gp_locator locator, const void *address);
 gpupool_status gp_cuda_mark_stream(void *stream, void **event);
 void gp_cuda_drop_mark(void *event);
-gpupool_status gp_cuda_precede(void *engine, int lane, unsigned slot, void *stream);
+gpupool_status gp_cuda_precede(void *handle, int lane, unsigned slot, void *stream);
 
 #endif

@@ -24,8 +24,8 @@ static cudaError_t allocate_from_pool(gp_cuda_engine *engine, size_t bytes, void
     return error;
 }
 
-gpupool_status gp_cuda_allocate(void *opened, size_t bytes, void **pointer) {
-    gp_cuda_engine *const engine = opened;
+gpupool_status gp_cuda_allocate(void *handle, size_t bytes, void **pointer) {
+    gp_cuda_engine *const engine = handle;
     void *memory = NULL;
     cudaError_t error = gp_cuda_enter(engine->device);
     if (error == cudaSuccess)
@@ -36,13 +36,14 @@ gpupool_status gp_cuda_allocate(void *opened, size_t bytes, void **pointer) {
     return check_size(engine, "allocate", bytes, error);
 }
 
-void gp_cuda_release(void *opened, void *pointer) {
-    const gp_cuda_engine *const engine = opened;
-    (void)gp_cuda_enter(engine->device);
+void gp_cuda_release(void *handle, void *pointer) {
+    const gp_cuda_engine *const engine = handle;
+    const bool entered = gp_cuda_enter(engine->device) == cudaSuccess;
     const cudaError_t error =
         engine->memory_pool ? cudaFreeAsync(pointer, engine->memory_stream) : cudaSuccess;
     if (engine->memory_pool && (error == cudaSuccess || gp_cuda_is_fault(error))) {
-        (void)gp_cuda_settle(engine);
+        if (entered)
+            (void)gp_cuda_settle(engine);
         (void)cudaMemPoolTrimTo(engine->memory_pool, 0);
     } else {
         (void)cudaFree(pointer);
@@ -50,16 +51,16 @@ void gp_cuda_release(void *opened, void *pointer) {
     (void)cudaGetLastError();
 }
 
-gpupool_status gp_cuda_pin(void *opened, void *pointer, size_t bytes) {
-    const gp_cuda_engine *const engine = opened;
+gpupool_status gp_cuda_pin(void *handle, void *pointer, size_t bytes) {
+    const gp_cuda_engine *const engine = handle;
     cudaError_t error = gp_cuda_enter(engine->device);
     if (error == cudaSuccess)
         error = cudaHostRegister(pointer, bytes, cudaHostRegisterPortable | cudaHostRegisterMapped);
     return check_size(engine, "pin", bytes, error);
 }
 
-gpupool_status gp_cuda_unpin(void *opened, void *pointer) {
-    const gp_cuda_engine *const engine = opened;
+gpupool_status gp_cuda_unpin(void *handle, void *pointer) {
+    const gp_cuda_engine *const engine = handle;
     (void)gp_cuda_enter(engine->device);
     return gp_cuda_check(engine->device, "unpin memory", cudaHostUnregister(pointer));
 }

@@ -50,8 +50,8 @@ static void sleep_until(int64_t until_ns) {
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
 }
 
-bool gp_cuda_approach(void *opened, const gp_batch *batch) {
-    gp_cuda_lane *const lane = &((gp_cuda_engine *)opened)->lanes[batch->lane];
+bool gp_cuda_approach(void *handle, const gp_batch *batch) {
+    gp_cuda_lane *const lane = &((gp_cuda_engine *)handle)->lanes[batch->lane];
     const int64_t now_ns = gp_now_ns();
     const int64_t lead_ns = 2 * lane->lateness_ns + MARGIN_NS;
     const int64_t until_ns = earliest_end(lane, batch, now_ns) - lead_ns;

@@ -66,9 +66,18 @@ static cudaError_t land(const launcher *self, size_t bytes, char *landing, const
     return cudaMemcpyAsync(landing, from, bytes, cudaMemcpyDefault, self->lane->stream);
 }
 
+/* A card with no room for one goes on reading in place. */
+static char *find_landing(const launcher *self) {
+    gp_cuda_lane *const lane = self->lane;
+    if (lane->may_land && !lane->landing)
+        lane->may_land =
+            gp_cuda_allocate(self->engine, GP_LANDING_BYTES, &lane->landing) == GPUPOOL_OK;
+    return lane->landing;
+}
+
 static cudaError_t reduce_alone(const launcher *self, const gp_task *task,
                                 gp_device_reduction entry, gp_outcome *outcome) {
-    char *const landing = task->reduce.lands ? self->lane->landing : NULL;
+    char *const landing = task->reduce.lands ? find_landing(self) : NULL;
     const size_t bytes = task->reduce.n * gp_type_size(task->reduce.formula.type);
     cudaError_t error = landing ? land(self, bytes, landing, &entry.x) : cudaSuccess;
     if (landing && error == cudaSuccess)
@@ -215,8 +224,8 @@ static cudaError_t enqueue(const launcher *self, const gpupool_context *context)
     return error;
 }
 
-void gp_cuda_start(void *opened, gp_batch *batch, const gpupool_context *context) {
-    gp_cuda_engine *const engine = opened;
+void gp_cuda_start(void *handle, gp_batch *batch, const gpupool_context *context) {
+    gp_cuda_engine *const engine = handle;
     gp_cuda_lane *const lane = &engine->lanes[batch->lane];
     const launcher self = {engine, lane, &lane->slots[batch->slot], batch};
     self.slot->enqueued = false;

@@ -60,9 +60,9 @@ static void time_batch(gp_cuda_lane *lane, const gp_cuda_slot *slot, gp_batch *b
     lane->reference_ns = batch->end_ns;
 }
 
-void gp_cuda_wait(void *opened, gp_batch *batch) {
+void gp_cuda_wait(void *handle, gp_batch *batch) {
     static _Thread_local bool entered;
-    gp_cuda_engine *const engine = opened;
+    gp_cuda_engine *const engine = handle;
     gp_cuda_lane *const lane = &engine->lanes[batch->lane];
     const gp_cuda_slot *const slot = &lane->slots[batch->slot];
     cudaError_t error = cudaSuccess;
