@@ -8,8 +8,8 @@
 enum {
     /* Callbacks give way to a batch this often, so that they cannot leave the device idle. */
     CALLBACKS_PER_TURN = 64,
-    /* A chain or a split job keeps a queue this long for as long as it runs. */
-    SHORT_QUEUE = 2
+    /* A host worker takes one job a turn, and would only slow the submitter by always looking. */
+    BUSY_TURNS_PER_INBOX = 8
 };
 
 /* Once the process is exiting, CUDA and the jobs' buffers may be gone: the thread does no more. */
@@ -136,13 +136,12 @@ static bool run_callback(gp_worker *worker) {
 gpupool_status gp_worker_serve(gp_worker *worker) {
     gp_sched *const sched = worker->sched;
     gp_lock(sched);
-    while (!worker->stopping) {
+    for (unsigned turn = 0; !worker->stopping; turn++) {
         int callbacks = 0;
         while (callbacks < CALLBACKS_PER_TURN && run_callback(worker))
             callbacks++;
-        /* A host worker takes one job a turn, and would only slow the submitter by looking often.
-         */
-        if (!gp_worker_is_host(worker) || worker->station.waiting <= SHORT_QUEUE)
+        if (!gp_worker_is_host(worker) || worker->station.waiting == 0 ||
+            turn % BUSY_TURNS_PER_INBOX == 0)
             gp_inbox_absorb(sched);
         if (run_batch(worker) || callbacks > 0 || !gp_inbox_listen(worker))
             continue;

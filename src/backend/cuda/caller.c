@@ -116,8 +116,10 @@ static gpupool_status check_driver(const char *action, CUresult result) {
     if (result == CUDA_SUCCESS)
         return GPUPOOL_OK;
     /* The driver and the runtime number their errors alike. */
-    return gp_fail(GPUPOOL_ERROR_CUDA, "could not %s: %s (%s)", action,
-                   cudaGetErrorString((cudaError_t)result), cudaGetErrorName((cudaError_t)result));
+    const cudaError_t error = (cudaError_t)result;
+    return gp_fail(gp_cuda_is_fault(error) ? GPUPOOL_ERROR_DEVICE_FAULT : GPUPOOL_ERROR_CUDA,
+                   "could not %s: %s (%s)", action, cudaGetErrorString(error),
+                   cudaGetErrorName(error));
 }
 
 /* Makes the stream's context current until leave_stream. The pool's work cannot become part of a
