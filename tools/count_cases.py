@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 
 CASE = re.compile(r"^(not )?ok\b(.*)$", re.MULTILINE)
-SKIP = re.compile(r"#\s*skip\S*\s*(.*)", re.IGNORECASE)
+SKIP = re.compile(r"(?:#\s*skip\S*|^skipped:) *(.*)", re.IGNORECASE | re.MULTILINE)
 GOOD_RESULTS = {"OK", "SKIP", "EXPECTEDFAIL"}
 
 
