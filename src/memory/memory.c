@@ -112,7 +112,7 @@ static int trim(const gpupool_context *context, void *argument) {
     /* One worker serves every request, so that the others stay free however long it takes. */
     size_t left = 0;
     for (unsigned requests = memory->trim_requests++ == 0; requests > 0;
-         requests = memory->trim_requests -= requests)
+         requests = atomic_fetch_sub(&memory->trim_requests, requests) - requests)
         left = gp_cache_trim(memory, bound, bound + slack);
     if (left <= bound)
         return 0;
