@@ -40,7 +40,7 @@ static void compare_copies(copies *work, const char *name, size_t first, size_t 
                             .calls = 1};
     variant sides[] = {transfers_variant(name, &work->set), transfers_variant(peer, &work->set)};
     sides[1].work = copy_with_cuda;
-    if (measure(self->run, sides, 2)) {
+    if (measure_rounds(self->run, sides, 2, peers_many_rounds(self))) {
         peers_compare(self, &(comparison){.name = name,
                                           .peer_name = peer,
                                           .target = target,

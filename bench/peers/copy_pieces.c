@@ -4,6 +4,7 @@
 
 enum {
     TILES_ACROSS = 4,
+    ALL_TILES = TILES_ACROSS * TILES_ACROSS,
     SMALL_BYTES = 4096,
     SMALL_SPACING = 2 * SMALL_BYTES,
     SCATTER = 1237 /* odd, so that it permutes a power of two of slots */
@@ -15,6 +16,7 @@ typedef struct pieces {
     char *device;
     char *returned; /* host memory into which the device's bytes come back to be checked */
     size_t count;   /* the tile's rows and columns, or the number of small copies */
+    size_t tiles;   /* queued before one wait */
     size_t turn;
 } pieces;
 
@@ -33,41 +35,60 @@ static bool check_piece(const pieces *work, size_t offset, const void *source, s
            rig_fail(&work->shared->rig, "wrong result: the piece at byte %zu differs", offset);
 }
 
-static gpupool_transfer current_tile(const pieces *work) {
+static size_t tile_bytes(const pieces *work) {
+    return work->count * work->count * sizeof(double);
+}
+
+/* The tiles of a trial lie one after another on the device. */
+static gpupool_transfer nth_tile(const pieces *work, size_t index) {
     const size_t row_bytes = work->count * sizeof(double);
     const size_t pitch = TILES_ACROSS * row_bytes;
-    const size_t down = work->turn / TILES_ACROSS % TILES_ACROSS;
-    const size_t across = work->turn % TILES_ACROSS;
-    return *GPUPOOL_TRANSFER(.to = work->device,
+    const size_t down = (work->turn + index) / TILES_ACROSS % TILES_ACROSS;
+    const size_t across = (work->turn + index) % TILES_ACROSS;
+    return *GPUPOOL_TRANSFER(.to = work->device + index * tile_bytes(work),
                              .from = work->host + down * work->count * pitch + across * row_bytes,
                              .bytes = row_bytes, .rows = work->count, .to_pitch = row_bytes,
                              .from_pitch = pitch);
 }
 
-static bool tile_in_pool(bench_run *run, void *context, trial *figures) {
+static bool tiles_in_pool(bench_run *run, void *context, trial *figures) {
     (void)run;
     (void)figures;
-    rig *const owner = &((pieces *)context)->shared->rig;
-    const gpupool_transfer tile = current_tile(context);
-    return rig_check(owner, gpupool_copy(owner->pool, &tile));
+    const pieces *const work = context;
+    rig *const owner = &work->shared->rig;
+    if (work->tiles == 1) {
+        const gpupool_transfer tile = nth_tile(work, 0);
+        return rig_check(owner, gpupool_copy(owner->pool, &tile));
+    }
+    gpupool_status status = GPUPOOL_OK;
+    for (size_t index = 0; index < work->tiles && status == GPUPOOL_OK; index++) {
+        const gpupool_transfer tile = nth_tile(work, index);
+        status = gpupool_submit_copy(owner->pool, &tile, NULL, NULL);
+    }
+    return rig_drain(owner, rig_check(owner, status));
 }
 
-static bool tile_with_cuda(bench_run *run, void *context, trial *figures) {
+static bool tiles_with_cuda(bench_run *run, void *context, trial *figures) {
     (void)run;
     (void)figures;
-    rig *const owner = &((pieces *)context)->shared->rig;
-    const gpupool_transfer tile = current_tile(context);
-    return rig_cuda(owner, gpu_runtime.copy_tile_async(&tile, owner->queues[0].stream)) &&
-           rig_cuda(owner, gpu_runtime.spin(&owner->queues[0]));
+    const pieces *const work = context;
+    rig *const owner = &work->shared->rig;
+    int error = 0;
+    for (size_t index = 0; index < work->tiles && !error; index++) {
+        const gpupool_transfer tile = nth_tile(work, index);
+        error = gpu_runtime.copy_tile_async(&tile, owner->queues[0].stream);
+    }
+    return rig_cuda(owner, error) && rig_cuda(owner, gpu_runtime.spin(&owner->queues[0]));
 }
 
-static bool check_tile(bench_run *run, void *context) {
+static bool check_tiles(bench_run *run, void *context) {
     (void)run;
-    const gpupool_transfer tile = current_tile(context);
-    bool right = fetch(context, tile.rows * tile.bytes);
-    for (size_t row = 0; row < tile.rows && right; row++) {
-        const char *const source = (const char *)tile.from + row * tile.from_pitch;
-        right = check_piece(context, row * tile.bytes, source, tile.bytes);
+    const pieces *const work = context;
+    bool right = fetch(work, work->tiles * tile_bytes(work));
+    for (size_t row = 0; row < work->tiles * work->count && right; row++) {
+        const gpupool_transfer tile = nth_tile(work, row / work->count);
+        const char *const source = (const char *)tile.from + row % work->count * tile.from_pitch;
+        right = check_piece(work, row * tile.bytes, source, tile.bytes);
     }
     return right;
 }
@@ -81,19 +102,20 @@ static bool open_pieces(peers *self, int host_place, pieces *work) {
     return work->host && work->device && work->returned;
 }
 
-static void compare_tiles(peers *self, const char *name, int host_place, double target) {
+static void compare_tiles(peers *self, const char *name, int host_place, size_t tiles,
+                          double target) {
     pieces work;
     variant sides[] = {
-        {name, next_turn, tile_in_pool, check_tile, &work},
-        {"cudaMemcpy2DAsync", next_turn, tile_with_cuda, check_tile, &work},
+        {name, next_turn, tiles_in_pool, check_tiles, &work},
+        {"cudaMemcpy2DAsync", next_turn, tiles_with_cuda, check_tiles, &work},
     };
     if (open_pieces(self, host_place, &work)) {
-        const size_t tile_room = self->transfer / TILES_ACROSS / TILES_ACROSS / sizeof(double);
-        for (work.count = 2048; work.count * work.count > tile_room;) {
+        work.tiles = tiles;
+        for (work.count = 2048; ALL_TILES * tile_bytes(&work) > self->transfer;) {
             work.count /= 2;
         }
-        if (measure_rounds(self->run, sides, 2, 3 * run_get_settings(self->run)->repeats)) {
-            const size_t bytes = work.count * work.count * sizeof(double);
+        if (measure_rounds(self->run, sides, 2, peers_many_rounds(self))) {
+            const size_t bytes = tiles * tile_bytes(&work);
             peers_compare(self, &(comparison){.name = name,
                                               .peer_name = sides[1].name,
                                               .target = target,
@@ -106,8 +128,9 @@ static void compare_tiles(peers *self, const char *name, int host_place, double 
 }
 
 void rows_copy_tile(peers *self) {
-    compare_tiles(self, "pinned", PLACE_PINNED, 0.95);
-    compare_tiles(self, "pageable", PLACE_PAGEABLE, 3);
+    compare_tiles(self, "pinned", PLACE_PINNED, 1, 0.95);
+    compare_tiles(self, "pinned, 16 queued", PLACE_PINNED, ALL_TILES, 0.95);
+    compare_tiles(self, "pageable", PLACE_PAGEABLE, 1, 3);
 }
 
 static const char *small_source(const pieces *work, size_t index) {
@@ -169,7 +192,7 @@ void rows_copy_small(peers *self) {
         return;
     }
     work.count = self->quick ? 16 : 4096;
-    if (measure_rounds(self->run, sides, 2, 3 * run_get_settings(self->run)->repeats)) {
+    if (measure_rounds(self->run, sides, 2, peers_many_rounds(self))) {
         const comparison compared = {.name = "up",
                                      .peer_name = sides[1].name,
                                      .target = 5,

@@ -4,6 +4,7 @@
 
 enum {
     DOT_ELEMENTS = 10000,
+    CACHE_LINE = 64,
     SUM_LANES = 32
 };
 
@@ -66,21 +67,18 @@ static dot_function *load_openblas(void) {
     return dot;
 }
 
-void rows_host_dot(peers *self) {
-    const size_t bytes = sizeof(double) * 2 * DOT_ELEMENTS;
-    char *const room = rig_allocate(&self->rig, PLACE_PAGEABLE, bytes + 64);
-    if (!room) {
-        return;
-    }
-    /* On a cache line, where OpenBLAS is at its best. */
-    double *const x = (void *)(room + -(uintptr_t)room % 64);
+/* Two vectors of DOT_ELEMENTS. `suffix` follows the mode in the names of the cases. */
+static void compare_dots(peers *self, double *x, double *y, const char *suffix) {
+    const size_t bytes = sizeof(double) * DOT_ELEMENTS;
+    const pattern other = {.type = GPUPOOL_F64, .seed = RANDOM_DOUBLES.seed + 1};
     host_work exact = {
         .rig = &self->rig,
-        .of = {.op = GPUPOOL_DOT, .x = x, .y = x + DOT_ELEMENTS, .n = DOT_ELEMENTS},
+        .of = {.op = GPUPOOL_DOT, .x = x, .y = y, .n = DOT_ELEMENTS},
         .calls = self->quick ? 5 : 2000,
         .blas_dot = load_openblas(),
     };
     if (!array_fill(&self->rig, PLACE_PAGEABLE, RANDOM_DOUBLES, x, bytes) ||
+        !array_fill(&self->rig, PLACE_PAGEABLE, other, y, bytes) ||
         !array_answer(&self->rig, PLACE_PAGEABLE, &exact.of, &exact.right)) {
         return;
     }
@@ -91,19 +89,37 @@ void rows_host_dot(peers *self) {
         {.name = "exact", .work = reduce_in_pool, .context = &exact},
         {.name = "OpenBLAS", .work = dot_with_blas, .context = &exact},
     };
-    const int rounds = 3 * run_get_settings(self->run)->repeats;
+    const int rounds = peers_many_rounds(self);
     if (!measure_rounds(self->run, sides, exact.blas_dot ? 3 : 2, rounds)) {
         return;
     }
     const char *const absent = "no OpenBLAS: its library was not found; POOLBENCH_OPENBLAS can "
                                "name it";
     for (int ours = 0; ours < 2; ours++) {
-        peers_compare(self, &(comparison){.name = sides[ours].name,
+        const char *const name = run_format(self->run, "%s%s", sides[ours].name, suffix);
+        peers_compare(self, &(comparison){.name = name,
                                           .peer_name = sides[2].name,
                                           .target = ours == 0 ? 0.8 : 0.25,
                                           .ours = sides[ours].seconds,
                                           .peer = sides[2].seconds,
                                           .note = exact.blas_dot ? NULL : absent});
+    }
+}
+
+static double *next_cache_line(char *address) {
+    return (void *)(address + -(uintptr_t)address % CACHE_LINE);
+}
+
+/* OpenBLAS is at its best on a cache line, and most programs take what malloc gives. */
+void rows_host_dot(peers *self) {
+    const size_t bytes = sizeof(double) * DOT_ELEMENTS;
+    double *const x = rig_allocate(&self->rig, PLACE_PAGEABLE, bytes);
+    double *const y = rig_allocate(&self->rig, PLACE_PAGEABLE, bytes);
+    char *const room = rig_allocate(&self->rig, PLACE_PAGEABLE, 2 * bytes + CACHE_LINE);
+    if (x && y && room) {
+        compare_dots(self, next_cache_line(room), next_cache_line(room) + DOT_ELEMENTS, "");
+        peers_settle(self, "aligned");
+        compare_dots(self, x, y, ", from malloc");
     }
 }
 
@@ -182,7 +198,7 @@ void rows_host_sum(peers *self) {
     };
     if ((work.threads || rig_fail(&self->rig, "cannot start %d threads", threads)) && work.of.x &&
         array_answer(&self->rig, PLACE_PAGEABLE, &work.of, &work.right) &&
-        measure_rounds(self->run, sides, 2, 3 * run_get_settings(self->run)->repeats)) {
+        measure_rounds(self->run, sides, 2, peers_many_rounds(self))) {
         peers_compare(self, &(comparison){.name = sides[0].name,
                                           .peer_name = sides[1].name,
                                           .target = 0.7,

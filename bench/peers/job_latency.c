@@ -176,7 +176,7 @@ void rows_job_chain(peers *self) {
         {"chain", reset_chain, chain_in_pool, check_chain, &work},
         {"one stream", reset_chain, chain_in_stream, check_chain, &work},
     };
-    if (measure_rounds(self->run, sides, 2, 3 * run_get_settings(self->run)->repeats)) {
+    if (measure_rounds(self->run, sides, 2, peers_many_rounds(self))) {
         const comparison compared = {.name = run_format(self->run, "%zu launches", work.length),
                                      .peer_name = sides[1].name,
                                      .target = 0.4,

@@ -138,7 +138,7 @@ static void compare_servers(peers *self, const server *shared) {
         {"a stream a thread", clear_outputs, run_clients, check_outputs, &peer},
     };
     const bool allocates = gpu_runtime.keep_freed_memory(true) == 0;
-    if (measure(self->run, sides, allocates ? 2 : 1)) {
+    if (measure_rounds(self->run, sides, allocates ? 2 : 1, peers_many_rounds(self))) {
         const comparison compared = {
             .name = "8 threads",
             .peer_name = sides[1].name,

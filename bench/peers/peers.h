@@ -95,6 +95,9 @@ const char *peers_launches(peers *self, const variant *ours);
 /* Fewer rounds than --repeats, for trials that are long and steady. */
 int peers_few_rounds(const peers *self);
 
+/* More rounds than --repeats, for trials that other users of the link or the CPUs disturb. */
+int peers_many_rounds(const peers *self);
+
 void peers_conclude(peers *self);
 
 /* ---- The rows ---- */

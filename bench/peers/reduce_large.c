@@ -231,7 +231,7 @@ void rows_reduce_pinned(peers *self) {
     };
     if (work.of.x && peers_buffer(self, 0) &&
         array_answer(&self->rig, PLACE_PINNED, &work.of, &work.right) &&
-        measure(self->run, sides, 2)) {
+        measure_rounds(self->run, sides, 2, peers_many_rounds(self))) {
         peers_compare(self, &(comparison){.name = "sum f64",
                                           .peer_name = "cudaMemcpyAsync",
                                           .target = 0.97,

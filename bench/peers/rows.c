@@ -171,6 +171,10 @@ int peers_few_rounds(const peers *self) {
     return (run_get_settings(self->run)->repeats + 1) / 2;
 }
 
+int peers_many_rounds(const peers *self) {
+    return 3 * run_get_settings(self->run)->repeats;
+}
+
 void peers_conclude(peers *self) {
     bench_run *const run = self->run;
     const int judged = self->met + self->missed;

@@ -66,6 +66,12 @@ class OnStandIn(unittest.TestCase):
         expected = [f"{op} {kind}" for kind in ("f64", "f32", "f16", "bf16") for op in floating]
         expected += [f"{op} {kind}" for kind in ("i32", "i64") for op in integer]
         self.assertEqual([row["case"] for row in rows_of(result, "reduce.stream")], expected)
+        tiles = {row["case"]: row["bytes"] for row in rows_of(result, "copy.tile")}
+        self.assertEqual(tiles["pinned, 16 queued"], 16 * tiles["pinned"])
+        self.assertEqual(
+            [row["case"] for row in rows_of(result, "host.dot")],
+            ["fast", "exact", "fast, from malloc", "exact, from malloc"],
+        )
         for row_id in ("reduce.small", "copy.small", "job.chain", "job.request"):
             self.assertTrue(0 < rows_of(result, row_id)[0]["launches_per_job"] <= 1)
         for row in rows_of(result, "route.auto"):
