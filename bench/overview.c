@@ -8,7 +8,18 @@
 /* Values are whole multiples of 2^-23, so that integers give their exact sum without the pool. */
 enum {
     FRACTION_BITS = 23,
-    MOST_CASES = 6
+    QUEUED_SUMS = 32
+};
+
+/* The cases, in their order when there is a GPU. */
+enum {
+    CASE_DEVICE_SUM,
+    CASE_QUEUED_SUMS,
+    CASE_HOST_SUM,
+    CASE_PINNED_UPLOAD,
+    CASE_PAGEABLE_UPLOAD,
+    CASE_DOWNLOAD,
+    MOST_CASES
 };
 
 static uint64_t element_count;
@@ -44,20 +55,40 @@ static double fill(float *values, size_t n) {
     return ldexp((double)total, -FRACTION_BITS);
 }
 
-static bool expect_sum(bench_run *run, const overview_case *item,
-                       const gpupool_reduction *reduction) {
-    gpupool_result sum;
-    if (!run_check(run, gpupool_reduce(item->data->pool, reduction, &sum)))
-        return false;
-    return sum.value == item->data->exact_sum ||
-           run_fail(run, "wrong result in '%s': the sum is %a, not %a", item->work, sum.value,
+static bool expect_sum(bench_run *run, const overview_case *item, const gpupool_result *sum) {
+    return sum->value == item->data->exact_sum ||
+           run_fail(run, "wrong result in '%s': the sum is %a, not %a", item->work, sum->value,
                     item->data->exact_sum);
 }
 
 static bool sum(bench_run *run, void *context, trial *figures) {
     (void)figures;
     const overview_case *item = context;
-    return expect_sum(run, item, &item->reduction);
+    gpupool_result result;
+    return run_check(run, gpupool_reduce(item->data->pool, &item->reduction, &result)) &&
+           expect_sum(run, item, &result);
+}
+
+static bool queue_sums(bench_run *run, void *context, trial *figures) {
+    const overview_case *item = context;
+    gpupool *pool = item->data->pool;
+    gpupool_result results[QUEUED_SUMS];
+    for (int i = 0; i < QUEUED_SUMS; i++)
+        results[i] = (gpupool_result){.value = NAN};
+
+    const double cpu_before = cpu_seconds();
+    const double wall_before = wall_seconds();
+    bool right = true;
+    for (int i = 0; i < QUEUED_SUMS && right; i++)
+        right =
+            run_check(run, gpupool_submit_reduce(pool, &item->reduction, NULL, &results[i], NULL));
+    right = run_check(run, gpupool_drain(pool)) && right;
+    figures->seconds = (wall_seconds() - wall_before) / QUEUED_SUMS;
+    figures->cpu_seconds = (cpu_seconds() - cpu_before) / QUEUED_SUMS;
+
+    for (int i = 0; i < QUEUED_SUMS && right; i++)
+        right = expect_sum(run, item, &results[i]);
+    return right;
 }
 
 static bool copy(bench_run *run, void *context, trial *figures) {
@@ -132,17 +163,20 @@ static size_t list_cases(bench_run *run, const overview *data, overview_case *ca
     const char *hosts =
         run_format(run, "%d host worker%s", host_workers, host_workers == 1 ? "" : "s");
     const char *gpus = gpu_workers > 0 ? pool_workers_phrase(run, data->pool, gpu_workers) : hosts;
-    const variant summing = {.work = sum};
+    const variant summing = {.work = sum, .calls = gpu_workers > 0 ? short_work_calls(run) : 1};
     const variant uploading = {.prepare = clear_devices, .work = copy, .check = check_devices};
     const variant downloading = {.prepare = clear_pinned, .work = copy, .check = check_pinned};
     size_t count = 0;
 
     if (gpu_workers > 0) {
+        const gpupool_reduction resident =
+            *GPUPOOL_REDUCTION(.type = GPUPOOL_F32, .x_segments = data->segments,
+                               .segment_count = data->segment_count);
         variants[count] = summing;
-        cases[count++] =
-            (overview_case){"sum of device memory", gpus, data,
-                            *GPUPOOL_REDUCTION(.type = GPUPOOL_F32, .x_segments = data->segments,
-                                               .segment_count = data->segment_count)};
+        cases[count++] = (overview_case){"sum of device memory", gpus, data, resident};
+        variants[count] = (variant){.work = queue_sums};
+        cases[count++] = (overview_case){run_format(run, "the same, %d queued", QUEUED_SUMS), gpus,
+                                         data, resident};
     }
     variants[count] = summing;
     cases[count++] = (overview_case){"sum of host memory", hosts, data,
@@ -212,13 +246,15 @@ static void add_figures(bench_run *run, const overview *data, const variant *var
         {"work", "work", UNIT_NONE, COLUMN_KEY},
         {"where", "on", UNIT_NONE, COLUMN_KEY},
         {"bytes", "size", UNIT_BYTES, COLUMN_KEY},
-        {"seconds", "time", UNIT_SECONDS},
+        {"calls", "in a row"},
+        {"seconds", "time of one", UNIT_SECONDS},
         {"bandwidth", "bandwidth", UNIT_BYTES_PER_SECOND, COLUMN_HIGHER_BETTER},
         {"cpu", "CPU, of one core", UNIT_FRACTION},
         {NULL},
     };
     result_table *table = result_add_table(
-        run, "rows", run_format(run, "Exact sums and copies of %zu floats", data->n), columns);
+        run, "rows", run_format(run, "Exact sums and copies of %s floats", run_count(run, data->n)),
+        columns);
     table_add_chart(table, &(table_chart){CHART_BARS, "Bandwidth", "work", "bandwidth"});
     for (size_t i = 0; i < count; i++) {
         const overview_case *item = variants[i].context;
@@ -228,18 +264,31 @@ static void add_figures(bench_run *run, const overview *data, const variant *var
         row_text(row, "work", item->work);
         row_text(row, "where", item->where);
         row_integer(row, "bytes", (int64_t)data->bytes);
+        const int calls = variants[i].work == queue_sums ? QUEUED_SUMS : variants[i].calls;
+        row_integer(row, "calls", calls > 0 ? calls : 1);
         row_number(row, "seconds", series_median(&variants[i].seconds));
         row_samples(row, "bandwidth", bandwidth);
         row_samples(row, "cpu", cpu);
-        if (i == 0)
-            result_verdict(run,
-                           "Every result was correct. The exact sum of %zu floats on %s ran at %s "
-                           "and used %s of one CPU core.",
-                           data->n, item->where,
-                           run_quantity(run, series_median(&bandwidth), UNIT_BYTES_PER_SECOND),
-                           run_quantity(run, series_median(&cpu), UNIT_FRACTION));
     }
     row_number(result_fields(run), "sum", data->exact_sum);
+}
+
+static const char *describe_speed(bench_run *run, const overview *data, const variant *timed) {
+    const series cpu = series_quotient(run, &timed->cpu_seconds, &timed->seconds);
+    const double bandwidth = (double)data->bytes / series_median(&timed->seconds);
+    return run_format(run, "%s using %s of a CPU core",
+                      run_quantity(run, bandwidth, UNIT_BYTES_PER_SECOND),
+                      run_quantity(run, series_median(&cpu), UNIT_FRACTION));
+}
+
+static void add_summary(bench_run *run, const overview *data, const variant *variants) {
+    const overview_case *first = variants->context;
+    const char *speed = describe_speed(run, data, variants);
+    if (gpupool_gpu_count(data->pool) > 0)
+        speed = run_format(run, "%s when sums are queued, and at %s when each is waited for",
+                           describe_speed(run, data, &variants[CASE_QUEUED_SUMS]), speed);
+    result_verdict(run, "Every result was correct. The exact sum of %s floats on %s ran at %s.",
+                   run_count(run, data->n), first->where, speed);
 }
 
 static void add_advice(bench_run *run, const overview *data, const variant *variants) {
@@ -248,9 +297,9 @@ static void add_advice(bench_run *run, const overview *data, const variant *vari
                         gpupool_no_gpu_reason(data->pool));
         return;
     }
-    const double on_device = series_median(&variants[0].seconds);
-    const double on_host = series_median(&variants[1].seconds);
-    const double upload = series_median(&variants[2].seconds);
+    const double on_device = series_median(&variants[CASE_DEVICE_SUM].seconds);
+    const double on_host = series_median(&variants[CASE_HOST_SUM].seconds);
+    const double upload = series_median(&variants[CASE_PINNED_UPLOAD].seconds);
     if (on_device >= on_host)
         result_verdict(run, "At this size the CPU sums as fast: leave the data on the host.");
     else if (upload + on_device < on_host)
@@ -287,6 +336,7 @@ static bool run_overview(bench_run *run) {
     done = done && measure(run, variants, count);
     if (done) {
         add_figures(run, &data, variants, count);
+        add_summary(run, &data, variants);
         add_advice(run, &data, variants);
     }
     done = add_workers(run, data.pool, workers) && done;
@@ -298,7 +348,8 @@ const bench_command overview_command = {
     .name = "overview",
     .summary = "devices, placement, a large sum and copies; what poolbench alone runs",
     .description = "Shows each worker and where it really runs, sums an array of floats exactly, "
-                   "and copies it up and down. Every result is checked.",
+                   "and copies it up and down. Sums on a GPU are short, so a trial makes several "
+                   "in a row. Every result is checked.",
     .examples = (const char *const[]){"poolbench", "poolbench --devices 1 --elements 1e9", NULL},
     .options =
         (const command_option[]){

@@ -6,6 +6,11 @@
 /* Drawing the progress line wakes the terminal, which would disturb trials of microseconds. */
 static const double PROGRESS_INTERVAL_SECONDS = 0.1;
 
+enum {
+    SHORT_WORK_CALLS = 12,
+    QUICK_SHORT_WORK_CALLS = 2
+};
+
 static double read_clock(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);
@@ -20,17 +25,35 @@ double cpu_seconds(void) {
     return read_clock(CLOCK_PROCESS_CPUTIME_ID);
 }
 
+int short_work_calls(const bench_run *run) {
+    return run_get_settings(run)->quick ? QUICK_SHORT_WORK_CALLS : SHORT_WORK_CALLS;
+}
+
+static bool make_calls(bench_run *run, const variant *subject, int calls, trial *mean) {
+    for (int call = 0; call < calls; call++) {
+        trial figures = {0};
+        if (!subject->work(run, subject->context, &figures))
+            return false;
+        mean->seconds += figures.seconds / calls;
+        mean->cpu_seconds += figures.cpu_seconds / calls;
+        for (size_t i = 0; i < TRIAL_EXTRAS; i++)
+            mean->extra[i] += figures.extra[i] / calls;
+    }
+    return true;
+}
+
 static bool run_trial(bench_run *run, variant *subject, bool keep) {
     if (subject->prepare && !subject->prepare(run, subject->context))
         return false;
 
     /* The CPU clock is a system call, so it is read outside the wall clock. */
+    const int calls = subject->calls > 0 ? subject->calls : 1;
     trial figures = {0};
     const double cpu_before = cpu_seconds();
     const double wall_before = wall_seconds();
-    const bool worked = subject->work(run, subject->context, &figures);
-    const double wall = wall_seconds() - wall_before;
-    const double cpu = cpu_seconds() - cpu_before;
+    const bool worked = make_calls(run, subject, calls, &figures);
+    const double wall = (wall_seconds() - wall_before) / calls;
+    const double cpu = (cpu_seconds() - cpu_before) / calls;
     if (!worked || (subject->check && !subject->check(run, subject->context)))
         return false;
 

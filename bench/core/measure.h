@@ -53,16 +53,21 @@ typedef struct trial {
 /* One of the things that are timed in turn. Its functions return false after failing the run. */
 typedef struct variant {
     const char *name;                               /* for the progress line */
-    bool (*prepare)(bench_run *run, void *context); /* before each call, untimed; may be null */
+    bool (*prepare)(bench_run *run, void *context); /* before each trial, untimed; may be null */
     bool (*work)(bench_run *run, void *context, trial *figures);
-    bool (*check)(bench_run *run, void *context); /* after each call, untimed; may be null */
+    bool (*check)(bench_run *run, void *context); /* after each trial, untimed; may be null */
     void *context;
+    int calls; /* of `work` in a trial, back to back; the figures are their mean. 0 means 1 */
 
     /* Filled by measure. */
     series seconds;
     series cpu_seconds;
     series extra[TRIAL_EXTRAS];
 } variant;
+
+/* The calls in a trial of work so short that one alone would mostly time the waking of threads and
+ * the refilling of caches after the last variant. Every side of a comparison makes as many. */
+int short_work_calls(const bench_run *run);
 
 /* Runs --warmup rounds that are thrown away and --repeats rounds that are kept, in place of any
  * earlier samples. A round calls every variant once, and each round starts one variant further on,

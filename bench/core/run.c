@@ -81,6 +81,13 @@ const char *run_quantity(bench_run *run, double value, quantity_unit unit) {
     return text;
 }
 
+const char *run_count(bench_run *run, size_t count) {
+    const char *groups = "";
+    for (; count >= 1000; count /= 1000)
+        groups = run_format(run, ",%03zu%s", count % 1000, groups);
+    return run_format(run, "%zu%s", count, groups);
+}
+
 const char *run_join(bench_run *run, const char *const *words, const char *separator) {
     const char *joined = "";
     for (size_t i = 0; words[i]; i++)

@@ -55,4 +55,7 @@ const char *run_format(bench_run *run, const char *format, ...) PRINTF_LIKE(2);
 /* A value as tables show it, such as "45.2 GB/s", "23.0 us" or "4 KiB", for use in sentences. */
 const char *run_quantity(bench_run *run, double value, quantity_unit unit);
 
+/* A count for a sentence, as "128,000,003". */
+const char *run_count(bench_run *run, size_t count);
+
 #endif

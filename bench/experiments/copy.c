@@ -122,16 +122,18 @@ static void conclude_sweep(const experiment *self, const cell *first, const doub
         isnan(first->limit) ? ""
                             : run_format(run, ", %.0f%% of the link", 100 * top / first->limit);
     result_verdict(run,
-                   "%s reach %s%s, and 80%% of that from %s on: make copies at least that large, "
-                   "or submit many before you wait.",
+                   "%s reach %s%s. It takes a copy of %s to come within a fifth of that: make them "
+                   "so large, or submit many before you wait.",
                    what, run_quantity(run, top, UNIT_BYTES_PER_SECOND), share, size);
     if (first->memory != MEMORY_PINNED) {
         return;
     }
     if (pageable_rate > 0) {
-        result_verdict(run, "Pageable memory gets %.0f%% of that: %s.", 100 * pageable_rate / top,
-                       pageable_rate < 0.8 * top ? "pin the buffers that are copied often"
-                                                 : "pinning would gain little but CPU time");
+        result_verdict(run, "Pageable memory reaches %s: %s.",
+                       run_quantity(run, pageable_rate, UNIT_BYTES_PER_SECOND),
+                       pageable_rate < 0.8 * top
+                           ? "pin the buffers that are copied often"
+                           : "pinning would save CPU time, but add little speed");
     }
     if (top < first->limit / 2 && first->set.bytes >= TRIAL_BYTES) {
         result_verdict(run, "That is far under the link's limit: run `poolbench doctor`.");
@@ -162,12 +164,12 @@ static bool sweep(experiment *self) {
     };
     bench_run *const run = self->rig.run;
     const char *const title =
-        run_format(run, "One copy at a time: %s",
+        run_format(run, "One copy at a time on %s",
                    pool_workers_phrase(run, self->rig.pool, self->rig.gpus > 0));
     result_table *const table = result_add_table(
         run, "rows", self->rig.gpus > 0 ? title : "Copies within host memory", columns);
     table_add_chart(table, &(table_chart){CHART_CURVES, "Bandwidth by size", "bytes", "rate",
-                                          "memory,direction"});
+                                          "direction", "memory"});
     cell cells[MEMORY_KINDS * DIRECTIONS] = {0};
     variant variants[MEMORY_KINDS * DIRECTIONS];
     double first_rates[LIST_CAPACITY] = {0};

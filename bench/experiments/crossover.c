@@ -15,15 +15,15 @@ typedef enum way {
 
 static const struct {
     const char *key;
-    const char *phrase;
     gpupool_route route;
+    const char *phrase; /* for the ways that can win with data on the host */
 } ways[WAY_COUNT] = {
-    {"caller", "the calling thread", GPUPOOL_ROUTE_CALLER},
-    {"host", "the host workers", GPUPOOL_ROUTE_HOST},
-    {"auto", "the pool's choice", GPUPOOL_ROUTE_AUTO},
-    {"gpu", "the GPU", GPUPOOL_ROUTE_GPU},
-    {"resident", "one blocking call at a time", GPUPOOL_ROUTE_AUTO},
-    {"fused", "calls submitted together", GPUPOOL_ROUTE_AUTO},
+    {"caller", GPUPOOL_ROUTE_CALLER, "the calling thread"},
+    {"host", GPUPOOL_ROUTE_HOST, "the host workers"},
+    {"auto", GPUPOOL_ROUTE_AUTO},
+    {"gpu", GPUPOOL_ROUTE_GPU, "the GPU"},
+    {"resident", GPUPOOL_ROUTE_AUTO},
+    {"fused", GPUPOOL_ROUTE_AUTO},
 };
 
 enum {
@@ -64,15 +64,17 @@ static bool measure_size(experiment *self, gpupool_op op, size_t index) {
     const size_t n = sizes.values[index];
     const size_t most = run_get_settings(run)->quick ? 16 : MOST_SLICES;
     slices cut = slices_cut(&self->rig, op, self->on_host, self->length, n, most);
+    const size_t fewest = (size_t)short_work_calls(run) / 2;
     slice_calls calls[WAY_COUNT];
     variant variants[WAY_COUNT];
     for (int kind = 0; kind < self->way_count; kind++) {
+        const size_t count = kind == WAY_FUSED ? cut.count : slices_calls_per_trial(&cut);
         calls[kind] = (slice_calls){
             .cut = &cut,
             .data = kind >= WAY_RESIDENT ? self->on_device : self->on_host,
             .route = ways[kind].route,
             .queued = kind == WAY_FUSED,
-            .calls = kind == WAY_FUSED ? cut.count : slices_calls_per_trial(&cut),
+            .calls = count > fewest ? count : fewest,
         };
         variants[kind] = slice_variant(
             run_format(run, "%s of %zu, %s", op_name(op), n, ways[kind].key), &calls[kind]);
@@ -98,21 +100,24 @@ static bool measure_size(experiment *self, gpupool_op op, size_t index) {
     return true;
 }
 
-/* "the calling thread from 128, the host workers from 131072". A way keeps the lead until another
- * is clearly faster, or noise would pass it back and forth. */
+/* "on the calling thread while it is small, then on the host workers from 131,072 elements". A way
+ * keeps the lead until another is clearly faster, or noise would pass it back and forth. */
 static const char *winners(const experiment *self) {
-    const char *text = "";
-    way leader = WAY_CALLER;
-    for (size_t index = 0; index < sizes.count; index++) {
+    bench_run *const run = self->rig.run;
+    const way first = host_winner(self->seconds[0]);
+    const char *later = "";
+    way leader = first;
+    for (size_t index = 1; index < sizes.count; index++) {
         const double *const seconds = self->seconds[index];
         const way winner = host_winner(seconds);
-        if (index == 0 || CLEAR_LEAD * seconds[winner] < seconds[leader]) {
-            text = run_format(self->rig.run, "%s%s%s from %zu", text, index ? ", " : "",
-                              ways[winner].phrase, (size_t)sizes.values[index]);
+        if (CLEAR_LEAD * seconds[winner] < seconds[leader]) {
+            later = run_format(run, "%s, then on %s from %s elements", later, ways[winner].phrase,
+                               run_count(run, sizes.values[index]));
             leader = winner;
         }
     }
-    return text;
+    return run_format(run, "on %s %s%s", ways[first].phrase,
+                      *later ? "while it is small" : "at every size tried", later);
 }
 
 static const char *judge_choice(const experiment *self) {
@@ -130,8 +135,8 @@ static const char *judge_choice(const experiment *self) {
         return "is nowhere clearly slower: leave the route to it";
     }
     return run_format(self->rig.run,
-                      "takes %.2f times as long at %zu: set the route yourself there", worst,
-                      worst_size);
+                      "takes %.2f times as long at %s elements: set the route yourself there",
+                      worst, run_count(self->rig.run, worst_size));
 }
 
 /* The size from which a way with resident data stays ahead of the CPU, or 0. */
@@ -147,29 +152,42 @@ static size_t overtaking(const experiment *self, way resident) {
     return from;
 }
 
-static void conclude(const experiment *self, gpupool_op op) {
+static const char *describe_overtaking(bench_run *run, size_t from) {
+    return from == sizes.values[0] ? "at every size tried"
+                                   : run_format(run, "from %s elements", run_count(run, from));
+}
+
+static const char *judge_resident(const experiment *self) {
     bench_run *const run = self->rig.run;
-    result_verdict(run, "For a %s of %s doubles the fastest is %s. The pool's choice %s.",
-                   op_name(op), memory_choices[chosen_memory], winners(self), judge_choice(self));
-    if (self->rig.gpus == 0) {
-        return;
-    }
     const size_t alone = overtaking(self, WAY_RESIDENT);
     const size_t fused = overtaking(self, WAY_FUSED);
     if (alone == 0 && fused == 0) {
-        result_verdict(run,
-                       "Even with its data on the GPU, a %s of these sizes is better left to "
-                       "the CPU.",
-                       op_name(op));
-        return;
+        return "does not overtake the CPU at these sizes: leave the data on the host";
     }
-    result_verdict(run,
-                   "With its data already on the GPU, a %s beats the CPU %s with %s, and %s with "
-                   "%s: keep data on the card, and submit small jobs without waiting.",
-                   op_name(op), alone ? run_format(run, "from %zu", alone) : "at no size",
-                   ways[WAY_RESIDENT].phrase,
-                   fused ? run_format(run, "from %zu", fused) : "at no size",
-                   ways[WAY_FUSED].phrase);
+    if (alone == 0) {
+        return run_format(run,
+                          "beats the CPU only if many are submitted together, and then %s: keep "
+                          "data on the card only for such batches",
+                          describe_overtaking(run, fused));
+    }
+    if (fused == 0 || fused >= alone) {
+        return run_format(run, "beats the CPU %s: keep data on the card at those sizes",
+                          describe_overtaking(run, alone));
+    }
+    return run_format(run,
+                      "beats the CPU %s, or %s if many are submitted together: keep data on the "
+                      "card, and submit small jobs without waiting",
+                      describe_overtaking(run, alone), describe_overtaking(run, fused));
+}
+
+static void conclude(const experiment *self, gpupool_op op) {
+    bench_run *const run = self->rig.run;
+    result_verdict(run, "A %s of doubles in %s memory is fastest %s. The pool's choice %s.",
+                   op_name(op), memory_choices[chosen_memory], winners(self), judge_choice(self));
+    if (self->rig.gpus > 0) {
+        result_verdict(run, "With its data already on the GPU, a %s %s.", op_name(op),
+                       judge_resident(self));
+    }
 }
 
 static bool make_data(experiment *self) {
@@ -201,12 +219,14 @@ static bool measure_all(experiment *self) {
         {"gpu", "GPU", UNIT_SECONDS, COLUMN_LOWER_BETTER},
         {"best", "best"},
         {"auto", "pool's choice", UNIT_SECONDS, COLUMN_LOWER_BETTER},
-        {"taken", "it took"},
-        {"resident", "on the GPU", UNIT_SECONDS, COLUMN_LOWER_BETTER},
-        {"fused", "there, fused", UNIT_SECONDS, COLUMN_LOWER_BETTER},
+        {"taken", "chose"},
+        {"resident", "resident", UNIT_SECONDS, COLUMN_LOWER_BETTER},
+        {"fused", "fused", UNIT_SECONDS, COLUMN_LOWER_BETTER},
         {NULL},
     };
-    self->table = result_add_table(self->rig.run, "rows", "Time of one exact reduction", columns);
+    self->table = result_add_table(
+        self->rig.run, "rows",
+        "Time of one exact reduction; resident and fused have their data on the GPU", columns);
     table_add_chart(self->table,
                     &(table_chart){CHART_CURVES, "Time by size", "elements",
                                    "caller,host,gpu,auto,resident,fused", .panel = "op"});

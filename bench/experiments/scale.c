@@ -29,6 +29,8 @@ enum {
 static const char *const source_names[] = {"resident", "pinned", "pageable"};
 static const char *const method_names[] = {"pool", "one thread", "thread per call"};
 
+static const double CLEAR_LEAD = 1.1;
+
 static uint64_t elements;
 
 typedef struct experiment {
@@ -48,6 +50,7 @@ typedef struct experiment {
     double alone[SOURCE_COUNT][METHOD_COUNT]; /* seconds with one worker */
     double best[SOURCE_COUNT][METHOD_COUNT];
     int best_workers[SOURCE_COUNT]; /* for the pool */
+    double best_idle[SOURCE_COUNT]; /* seconds of a call, likewise */
 } experiment;
 
 typedef struct attempt {
@@ -163,12 +166,17 @@ static bool sum_on_new_threads(bench_run *run, void *context, trial *figures) {
 static void add_row(experiment *self, source from, method how, const variant *timed) {
     bench_run *const run = self->rig.run;
     const double seconds = series_median(&timed->seconds);
+    const double each = 1e-9 / self->workers;
+    const double idle = each * fmax(0, series_median(&timed->extra[EXTRA_IDLE]));
     if (self->workers == 1) {
         self->alone[from][how] = seconds;
     }
     if (self->workers == 1 || seconds < self->best[from][how]) {
         self->best[from][how] = seconds;
-        self->best_workers[from] = how == METHOD_POOL ? self->workers : self->best_workers[from];
+        if (how == METHOD_POOL) {
+            self->best_workers[from] = self->workers;
+            self->best_idle[from] = idle;
+        }
     }
     const double speed_up = self->alone[from][how] / seconds;
     result_row *const row = table_add_row(self->table);
@@ -176,15 +184,15 @@ static void add_row(experiment *self, source from, method how, const variant *ti
     row_text(row, "method", method_names[how]);
     row_integer(row, "workers", self->workers);
     row_text(row, "on", pool_workers_phrase(run, self->pool, self->workers));
+    row_integer(row, "calls", timed->calls);
     row_samples(row, "seconds", timed->seconds);
     row_number(row, "rate", (double)(elements * ARRAYS * sizeof(float)) / seconds);
     row_number(row, "speed_up", speed_up);
     row_number(row, "efficiency", speed_up / self->workers);
     if (how == METHOD_POOL) {
-        const double each = 1e-9 / self->workers;
         row_number(row, "compute", each * series_median(&timed->extra[EXTRA_COMPUTE]));
         row_number(row, "copy", each * series_median(&timed->extra[EXTRA_COPY]));
-        row_number(row, "idle", each * fmax(0, series_median(&timed->extra[EXTRA_IDLE])));
+        row_number(row, "idle", idle);
     }
 }
 
@@ -193,10 +201,11 @@ static bool measure_source(experiment *self, source from) {
     const char *const name = run_format(run, "%s on %d", source_names[from], self->workers);
     const size_t count = self->rig.gpus > 0 ? METHOD_COUNT : 1;
     attempt work = {.shared = self, .from = from};
+    const int calls = from == SOURCE_RESIDENT ? short_work_calls(run) : 1;
     variant variants[METHOD_COUNT] = {
-        {.name = name, .work = sum_in_pool, .context = &work},
-        {.name = name, .work = sum_on_one_thread, .context = &work},
-        {.name = name, .work = sum_on_new_threads, .context = &work},
+        {.name = name, .work = sum_in_pool, .context = &work, .calls = calls},
+        {.name = name, .work = sum_on_one_thread, .context = &work, .calls = calls},
+        {.name = name, .work = sum_on_new_threads, .context = &work, .calls = calls},
     };
     if (!measure(run, variants, count)) {
         return false;
@@ -293,6 +302,21 @@ static void conclude_source(const experiment *self, source from, const char *wha
                    pool_workers_phrase(run, self->rig.pool, workers), gain, peers);
 }
 
+/* Blames the wait only where the time that the cards stood idle accounts for most of the loss. */
+static void explain_loss(const experiment *self) {
+    bench_run *const run = self->rig.run;
+    const double *const best = self->best[SOURCE_RESIDENT];
+    const double loss = best[METHOD_POOL] - best[METHOD_ONE_THREAD];
+    if (best[METHOD_POOL] > CLEAR_LEAD * best[METHOD_ONE_THREAD] &&
+        self->best_idle[SOURCE_RESIDENT] > loss / 2) {
+        result_verdict(run,
+                       "The feeding thread is %s ahead because it spins on a core, while the "
+                       "pool's threads sleep and have to be woken for every blocking call: submit "
+                       "several sums before you wait, and that is paid once.",
+                       run_quantity(run, loss, UNIT_SECONDS));
+    }
+}
+
 static void conclude(const experiment *self) {
     bench_run *const run = self->rig.run;
     if (self->rig.gpus == 0) {
@@ -302,6 +326,7 @@ static void conclude(const experiment *self) {
         return;
     }
     conclude_source(self, SOURCE_RESIDENT, "With the arrays resident");
+    explain_loss(self);
     conclude_source(self, SOURCE_PAGEABLE, "From pageable memory");
     const double resident = self->best[SOURCE_RESIDENT][METHOD_POOL];
     const double pinned = self->best[SOURCE_PINNED][METHOD_POOL] / resident;
@@ -320,6 +345,7 @@ static bool measure_all(experiment *self) {
         {"on", "on"},
         {"data", "data", UNIT_NONE, COLUMN_KEY},
         {"method", "method", UNIT_NONE, COLUMN_KEY},
+        {"calls", "in a row"},
         {"seconds", "time", UNIT_SECONDS, COLUMN_LOWER_BETTER},
         {"rate", "rate", UNIT_BYTES_PER_SECOND},
         {"speed_up", "speed-up", UNIT_RATIO},
@@ -338,8 +364,8 @@ static bool measure_all(experiment *self) {
         result_left_out(run, "Scaling over several GPUs: there is only one.");
     }
     self->table = result_add_table(
-        run, "rows", run_format(run, "The sum of two arrays of %zu floats", (size_t)elements),
-        columns);
+        run, "rows",
+        run_format(run, "The sum of two arrays of %s floats", run_count(run, elements)), columns);
     table_add_chart(self->table, &(table_chart){CHART_CURVES, "Rate by number of workers",
                                                 "workers", "rate", "method", "data"});
     /* 1 to 4, then doubling, and last of all every one. */
@@ -368,7 +394,8 @@ const bench_command scale_command = {
         "Sums two arrays of floats that are resident on the GPUs, in pinned memory and in pageable "
         "memory. The pool's exact sum is timed beside CUB's ordinary one, fed by a single thread "
         "for all cards and by threads started for the call. The clock stops when the total is on "
-        "the host. The last three columns are the mean of the pool's workers.",
+        "the host. A resident sum is short, so each method makes several in a row. The last three "
+        "columns are the mean of the pool's workers.",
     .examples = (const char *const[]){"poolbench scale", "poolbench scale --elements 1e9",
                                       "poolbench scale --devices 0,2", NULL},
     .options = (const command_option[]){{.name = "elements",

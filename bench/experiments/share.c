@@ -288,21 +288,23 @@ static void add_row(const experiment *self, result_table *table, const variant *
 static void conclude(const experiment *self, const variant timed[2], double alone, int enough) {
     bench_run *const run = self->rig.run;
     const double together = series_median(&timed[0].seconds);
-    const char *advice = "it has room for more clients";
+    const char *advice = "there is room for more clients";
     if (enough > 0) {
-        advice = run_format(run, "it is full from %d on, so more clients only wait", enough);
+        advice = run_format(run, "%d client%s enough to fill it, and more only wait", enough,
+                            enough == 1 ? " is" : "s are");
     } else if (client_count >= self->rig.helper_count) {
         advice = "the clients are short of CPUs, so give the program more";
     }
     result_verdict(
-        run, "%d client thread%s: %s together against %s in turn, with %s %.0f%% busy; %s.",
+        run,
+        "With %d client thread%s the work takes %s, against %s in turn, and %s is %.0f%% busy: %s.",
         client_count, client_count == 1 ? "" : "s", run_quantity(run, together, UNIT_SECONDS),
         run_quantity(run, client_count * alone, UNIT_SECONDS),
         pool_worker_name(run, self->rig.pool, 0), 100 * series_median(&timed[0].extra[EXTRA_BUSY]),
         advice);
     if (with_processes) {
         const double apart = series_median(&timed[1].seconds);
-        result_verdict(run, "As separate programs they take %s, %.2f times as long: %s.",
+        result_verdict(run, "As separate programs the clients take %s, %.2f times as long: %s.",
                        run_quantity(run, apart, UNIT_SECONDS), apart / together,
                        apart > 1.05 * together ? "run them as threads on one pool"
                                                : "joining them would gain little");
@@ -312,7 +314,7 @@ static void conclude(const experiment *self, const variant timed[2], double alon
 static bool measure_all(experiment *self) {
     static const table_column columns[] = {
         {"clients", "clients", UNIT_NONE, COLUMN_KEY},
-        {"as", "as", UNIT_NONE, COLUMN_KEY},
+        {"as", "run as", UNIT_NONE, COLUMN_KEY},
         {"seconds", "together", UNIT_SECONDS, COLUMN_LOWER_BETTER},
         {"in_turn", "in turn", UNIT_SECONDS},
         {"speed_up", "speed-up", UNIT_RATIO},

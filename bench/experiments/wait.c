@@ -16,16 +16,20 @@ static const wait_kind host_kinds[] = {{WAIT_POOL, "pool"}, {WAIT_POLL, "spinnin
 enum {
     MOST_KINDS = COUNT_OF(gpu_kinds),
     TRIAL_MICROSECONDS = 40000,
-    MOST_CALLS = 200
+    MOST_CALLS = 2000
 };
+
+/* A share of a core that rounding and the clocks' grain cannot explain. */
+static const double ABOVE_ONE_CORE = 1.05;
 
 static size_list durations;
 
 typedef struct finding {
     double job_seconds;
     double later;
-    double pool_share;
-    double spin_share;
+    double pool_cpu; /* seconds a call */
+    double spin_cpu;
+    double highest_share;
 } finding;
 
 static int calls_for(const bench_run *run, uint64_t microseconds) {
@@ -52,8 +56,8 @@ static bool measure_duration(rig *self, result_table *table, uint64_t microsecon
     const double spinning = series_median(&variants[1].seconds);
     *found = (finding){.job_seconds = 1e-6 * (double)microseconds,
                        .later = series_median(&variants[0].seconds) - spinning,
-                       .pool_share = series_median(&variants[0].extra[0]),
-                       .spin_share = series_median(&variants[1].extra[0])};
+                       .pool_cpu = series_median(&variants[0].cpu_seconds),
+                       .spin_cpu = series_median(&variants[1].cpu_seconds)};
     for (size_t kind = 0; kind < count; kind++) {
         result_row *const row = table_add_row(table);
         row_number(row, "job", found->job_seconds);
@@ -62,6 +66,7 @@ static bool measure_duration(rig *self, result_table *table, uint64_t microsecon
         row_number(row, "later", series_median(&variants[kind].seconds) - spinning);
         row_samples(row, "cpu", variants[kind].cpu_seconds);
         row_samples(row, "core_share", variants[kind].extra[0]);
+        found->highest_share = fmax(found->highest_share, series_median(&variants[kind].extra[0]));
     }
     return true;
 }
@@ -72,15 +77,16 @@ static const char *describe(bench_run *run, const finding *found) {
             ? run_format(run, "a job of %s", run_quantity(run, found->job_seconds, UNIT_SECONDS))
             : "an empty job";
     return run_format(run,
-                      "For %s the pool's wait takes %.0f%% of a core against a spinning wait's "
-                      "%.0f%%, and returns %s %s",
-                      job, 100 * found->pool_share, 100 * found->spin_share,
+                      "For %s the pool's wait costs %s of CPU time against a spinning wait's %s, "
+                      "and returns %s %s",
+                      job, run_quantity(run, found->pool_cpu, UNIT_SECONDS),
+                      run_quantity(run, found->spin_cpu, UNIT_SECONDS),
                       run_quantity(run, fabs(found->later), UNIT_SECONDS),
                       found->later < 0 ? "sooner" : "later");
 }
 
 static void conclude(bench_run *run, const finding *shortest, const finding *longest) {
-    const bool saves = longest->pool_share < longest->spin_share / 2;
+    const bool saves = longest->pool_cpu < longest->spin_cpu / 2;
     result_verdict(run, "%s: %s.", describe(run, longest),
                    saves ? "let the pool wait, and use the core for other work"
                          : "sleeping saves little here, so wait once for many such jobs");
@@ -108,8 +114,11 @@ static bool measure_all(rig *self) {
     const char *const title = run_format(run, "Waiting for one job at a time on %s",
                                          pool_worker_name(run, self->pool, 0));
     result_table *const table = result_add_table(run, "rows", title, columns);
-    table_add_chart(table, &(table_chart){CHART_BARS, "Share of a core used while waiting", "wait",
-                                          "core_share", .panel = "job"});
+    table_add_chart(table, &(table_chart){CHART_BARS, "Share of a core used while waiting", "job",
+                                          "core_share", "wait"});
+    table_add_chart(table, &(table_chart){CHART_BARS, "Time that a call takes over a spinning one",
+                                          "job", "later", "wait"});
+    double highest_share = 0;
     finding shortest = {.job_seconds = INFINITY};
     finding longest = {.job_seconds = -1};
     for (size_t index = 0; index < durations.count; index++) {
@@ -119,8 +128,13 @@ static bool measure_all(rig *self) {
         }
         shortest = found.job_seconds < shortest.job_seconds ? found : shortest;
         longest = found.job_seconds > longest.job_seconds ? found : longest;
+        highest_share = fmax(highest_share, found.highest_share);
     }
     conclude(run, &shortest, &longest);
+    if (highest_share > ABOVE_ONE_CORE) {
+        result_verdict(run, "A share above 100%% means that several threads were busy at once: the "
+                            "caller's, the pool's and the driver's are all counted.");
+    }
     return true;
 }
 

@@ -5,11 +5,14 @@
 
 typedef struct text_census {
     size_t characters;
-    size_t numeric; /* digits, and what stands in and between numbers */
+    size_t numeric;  /* digits, and what stands in and between numbers */
+    size_t wordlike; /* letters, digits, and the usual marks between words */
+    size_t separators;
     size_t digits;
     size_t line_ends;
     size_t beyond_ascii;
     size_t controls;
+    bool ends_line;
 } text_census;
 
 static bool starts_with(const unsigned char *bytes, size_t size, const char *magic) {
@@ -24,6 +27,9 @@ static text_census take_census(const unsigned char *bytes, size_t size) {
         const unsigned char byte = utf16 && bytes[i + 1] != 0 ? 0xff : bytes[i];
         census.characters++;
         census.numeric += byte != 0 && strchr("0123456789+-.eE,;\" \t\r\n", byte);
+        census.wordlike += isalnum(byte) || (byte != 0 && strchr(",;:._-#/()'\" \t\r\n", byte));
+        census.separators += isspace(byte) || byte == ',' || byte == ';';
+        census.ends_line = byte == '\n';
         census.digits += isdigit(byte) != 0;
         census.line_ends += byte == '\n' || byte == '\r';
         census.beyond_ascii += byte >= 0x80;
@@ -32,16 +38,36 @@ static text_census take_census(const unsigned char *bytes, size_t size) {
     return census;
 }
 
+/* Numbers of one magnitude share their most significant byte, which every eighth byte is. */
+static bool has_one_magnitude(const unsigned char *bytes, size_t size) {
+    enum {
+        STRIDE = 8,
+        TOP = STRIDE - 1
+    };
+    for (size_t i = TOP + STRIDE; i < size; i += STRIDE)
+        if (bytes[i] != bytes[TOP])
+            return false;
+    return size > TOP + STRIDE && isgraph(bytes[TOP]);
+}
+
+static bool spells_numbers(const text_census *census) {
+    const bool all = census->numeric == census->characters && census->characters > 8;
+    const bool mostly = census->line_ends > 0 && census->numeric * 5 > census->characters * 3;
+    return census->digits > 0 && (mostly || (all && census->digits < census->numeric));
+}
+
+static bool spells_words(const text_census *census) {
+    const bool long_enough = census->characters >= (census->ends_line ? 3 : 8);
+    return long_enough && census->separators > 0 && census->wordlike * 5 > census->characters * 4;
+}
+
 static bool is_text(const unsigned char *bytes, size_t size, bool raw) {
     const text_census census = take_census(bytes, size);
     if (census.controls > 0 || census.beyond_ascii * 10 > census.characters)
         return false;
-    if (!raw)
-        return true;
-    /* The bytes of 0.54f spell "q=\n?", so being printable is not enough. */
-    const bool all_numeric = census.numeric == census.characters && census.characters > 8;
-    const bool mostly_numeric = census.line_ends > 0 && census.numeric * 5 > census.characters * 3;
-    return census.digits > 0 && (mostly_numeric || (all_numeric && census.digits < census.numeric));
+    /* The bytes of 0.54f spell "q=\n?", so being printable is not enough to refuse raw data. */
+    return !raw || spells_numbers(&census) ||
+           (spells_words(&census) && !has_one_magnitude(bytes, size));
 }
 
 const char *sniff_foreign_format(const unsigned char *bytes, size_t size, bool raw) {

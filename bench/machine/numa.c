@@ -120,15 +120,18 @@ static bool start_threads(experiment *test, thread_side *side) {
     return true;
 }
 
+/* Nothing is near all cards at once, nor near one that the system does not locate. */
+static bool is_located(const experiment *test, int card) {
+    return test->on_host || (card < test->card_count &&
+                             test->machine.gpus[card].info.locality != GPUPOOL_LOCALITY_UNKNOWN);
+}
+
 static bool is_near(const experiment *test, int card, const thread_side *thread,
                     const memory_side *memory) {
     if (test->on_host)
         return thread->node == memory->node;
-    if (card == test->card_count)
-        return false;
     const gpupool_gpu_info *const gpu = &test->machine.gpus[card].info;
-    return gpu->locality != GPUPOOL_LOCALITY_UNKNOWN &&
-           lists_meet(gpu->near_cpus, thread->node->cpus) &&
+    return lists_meet(gpu->near_cpus, thread->node->cpus) &&
            list_has(gpu->near_nodes, memory->node->number);
 }
 
@@ -147,7 +150,8 @@ static void add_cell(experiment *test, numa_cell cell, int card, const thread_si
     test->page_shares[index] /= count;
     cell.thread_node = thread->node->number;
     cell.memory_node = memory->node->number;
-    cell.near = is_near(test, card, thread, memory);
+    cell.located = is_located(test, card);
+    cell.near = cell.located && is_near(test, card, thread, memory);
     test->cells[index] = cell;
     test->copies[index] = (shuttle){
         .pool = thread->pool, .legs = legs, .leg_count = count, .bytes = cell.bytes, .up = cell.up};
@@ -216,7 +220,8 @@ static int add_table(experiment *test) {
         row_text(row, "direction", cell->up ? "up" : "down");
         row_integer(row, "thread_node", cell->thread_node);
         row_integer(row, "memory_node", cell->memory_node);
-        row_boolean(row, "near", cell->near);
+        if (cell->located)
+            row_boolean(row, "near", cell->near);
         row_samples(row, "bytes_per_second", cell->rate);
         row_boolean(row, "placed", cell->placed);
         row_boolean(row, "thread_placed", !test->copies[i].strayed);

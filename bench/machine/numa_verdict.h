@@ -11,8 +11,9 @@ typedef struct numa_cell {
     int memory_node;
     uint64_t bytes;
     bool up;
-    bool near;   /* both nodes are known to be near the GPU */
-    bool placed; /* the thread and the pages were seen where they were asked to be */
+    bool located; /* it is known which nodes are near */
+    bool near;    /* both nodes are known to be near the GPU */
+    bool placed;  /* the thread and the pages were seen where they were asked to be */
     series rate;
 } numa_cell;
 

@@ -88,7 +88,7 @@ static bool add_gpus(bench_run *run, const survey *machine, const gpupool_worker
                                            {"locality", "locality"},
                                            {"worker_cpus", "worker CPUs"},
                                            {"memory_nodes", "memory nodes"},
-                                           {"actual_cpus", "really on"},
+                                           {"actual_cpus", "CPUs got"},
                                            {"placed"},
                                            {"socket"},
                                            {"near_cpus"},

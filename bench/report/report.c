@@ -110,7 +110,8 @@ static bool gather_results(bench_run *run, json_t *results) {
 static bool summarise(bench_run *run, json_t *results) {
     static const table_column columns[] = {
         {"command", "command", UNIT_NONE, COLUMN_KEY}, {"verdict", "verdict"}, {NULL}};
-    result_table *table = result_add_table(run, "rows", "On the page", columns);
+    result_table *table =
+        result_add_table(run, "rows", run_format(run, "In %s", output_path), columns);
     const char *failed = NULL;
     for (size_t i = 0; i < json_array_size(results); i++) {
         const json_t *result = json_array_get(results, i);
@@ -126,7 +127,7 @@ static bool summarise(bench_run *run, json_t *results) {
     row_text(result_fields(run), "output", output_path);
     json_object_set(run->document, "results", results);
     inherit_hardware_mark(run, results);
-    result_verdict(run, "Open %s in a browser.", output_path);
+    result_verdict(run, "The page is written: open it in a browser.");
     const bool ran_them = run_get_settings(run)->operand_count == 0;
     return !ran_them || !failed || run_fail(run, "%s failed; the page has the rest", failed);
 }

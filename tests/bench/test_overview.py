@@ -16,6 +16,7 @@ class Overview(unittest.TestCase):
             [row["work"] for row in result["rows"]],
             [
                 "sum of device memory",
+                "the same, 32 queued",
                 "sum of host memory",
                 "copy up, pinned",
                 "copy up, pageable",
@@ -23,7 +24,8 @@ class Overview(unittest.TestCase):
             ],
         )
         self.assertTrue(all(row["bandwidth"] > 0 and row["cpu"] >= 0 for row in result["rows"]))
-        self.assertIn("on 4 GPUs", result["verdicts"][0])
+        self.assertEqual([row["calls"] for row in result["rows"]], [2, 32, 2, 1, 1, 1])
+        self.assertIn("200,003 floats on 4 GPUs", result["verdicts"][0])
         self.assertEqual(result["sum"], poolbench.json("--quick", env=NO_GPU)["sum"])
 
     def test_one_card_twice_is_not_two_gpus(self) -> None:
@@ -46,7 +48,7 @@ class Overview(unittest.TestCase):
 
     def test_csv_names_the_table_of_each_row(self) -> None:
         tables = [row["table"] for row in standin("--quick", "--csv").csv()]
-        self.assertEqual(tables, ["workers"] * 4 + ["rows"] * 5)
+        self.assertEqual(tables, ["workers"] * 4 + ["rows"] * 6)
 
 
 if __name__ == "__main__":

@@ -134,8 +134,9 @@ class Answers(Files):
         self.assertEqual(self.reduce("sum", self.file(x.tobytes()), "--type=i32")["value"], x.sum())
         self.assertEqual(self.reduce("argmax", "-", "--type=i32", stdin=x.tobytes())["index"], 2004)
         self.assertEqual(self.reduce("sum", self.file(b""), "--type=f64")["n"], 0)
-        printable = np.full(100, 0.54, "f4").tobytes()
-        self.assertEqual(self.reduce("sum", self.file(printable), "--type=f32")["n"], 100)
+        for element in (np.float32(0.54).tobytes(), b"a, A"):
+            printable = self.file(element * 100)
+            self.assertEqual(self.reduce("sum", printable, "--type=f32")["n"], 100)
 
     def test_bf16_needs_its_type(self) -> None:
         bits = (np.array([1.5, -0.25, 384], "f4").view("u4") >> 16).astype("u2")
@@ -182,6 +183,11 @@ class Refusals(Files):
             content = "x,y\r\n1.5,2.5\r\n3.5,-4.25\r\n".encode(encoding)
             self.refuses(content, saying="text file")
             self.refuses(content, "--type=f16", saying="text file")
+
+    def test_text_without_numbers_even_with_a_type(self) -> None:
+        for text in ("x,y\n", "name,age", "time;pressure;flow\r\n", "These are not numbers.\n" * 4):
+            for encoding in ("ascii", "utf-16"):
+                self.refuses(text.encode(encoding), "--type=f32", saying="text file")
 
     def test_other_formats(self) -> None:
         archive = io.BytesIO()

@@ -58,6 +58,7 @@ class Scale(unittest.TestCase):
         for row, alone in zip(result["rows"], itertools.cycle(result["rows"][:9])):
             self.assertAlmostEqual(row["speed_up"] * row["seconds"] / alone["seconds"], 1, 4)
             self.assertAlmostEqual(row["efficiency"] * row["workers"] / row["speed_up"], 1, 4)
+            self.assertEqual(row["calls"], 2 if row["data"] == "resident" else 1)
             self.assertEqual(row["compute"] is not None, row["method"] == "pool")
         self.assertIn("resident", result["verdicts"][0])
 
@@ -93,7 +94,10 @@ class Wait(unittest.TestCase):
         )
         for row in result["rows"]:
             self.assertGreater(row["latency"], row["job"])
-        self.assertEqual(len(result["verdicts"]), 2)
+        self.assertIn("a job of 3.00 ms", result["verdicts"][0])
+        self.assertIn("an empty job", result["verdicts"][1])
+        above_a_core = any(row["core_share"] > 1.05 for row in result["rows"])
+        self.assertEqual("above 100%" in result["verdicts"][-1], above_a_core)
 
 
 class Overlap(unittest.TestCase):
@@ -155,6 +159,9 @@ class Crossover(unittest.TestCase):
             self.assertIn(row["taken"], ("caller", "host", "gpu"))
             self.assertGreater(min(row["auto"], row["resident"], row["fused"]), 0)
         self.assertEqual(len(result["verdicts"]), 4)
+        for largest, verdict in zip(result["rows"][1::2], result["verdicts"][1::2]):
+            gpu_wins = min(largest["resident"], largest["fused"]) < min(largest["caller"], largest["host"])
+            self.assertEqual("keep data on the card" in verdict, gpu_wins)
 
 
 if __name__ == "__main__":

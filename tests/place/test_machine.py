@@ -99,7 +99,12 @@ class Numa(unittest.TestCase):
         for cell in result["cells"]:
             self.assertGreater(min(cell["samples"]["bytes_per_second"]), 0)
             self.assertFalse(cell["placed"])
+            self.assertEqual(cell["near"] is None, cell["gpu"] == "all")
         self.assertEqual(result["outcome"], "not-placed")
+
+    def test_unknown_locality_is_neither_near_nor_far(self) -> None:
+        result = standin.json("numa", "--quick", env={"HWLOC_SYNTHETIC": "pack:2 numa:1 pu:2"})
+        self.assertEqual({cell["near"] for cell in result["cells"]}, {None})
 
     def test_one_node(self) -> None:
         result = standin.json("numa", "--quick", env=pretending("one-node"))
