@@ -1,8 +1,8 @@
 suites += {'sched': {'sources': files(
   'stage.c',
-  'bound.c', 'callbacks.c', 'cancel.c', 'collect.c', 'dependencies.c', 'destroy.c', 'fusion.c',
-  'graphs.c', 'guest.c', 'handles.c', 'hooks.c', 'launch.c', 'limits.c', 'priority.c', 'process.c',
-  'soak.c', 'streams.c', 'faults.c',
+  'bound.c', 'callbacks.c', 'cancel.c', 'clock.c', 'collect.c', 'dependencies.c', 'destroy.c',
+  'fusion.c', 'graphs.c', 'guest.c', 'handles.c', 'hooks.c', 'launch.c', 'limits.c', 'priority.c',
+  'process.c', 'soak.c', 'streams.c', 'faults.c',
 )}}
 
 application = executable('application', 'application.c',
