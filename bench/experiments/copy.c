@@ -18,7 +18,8 @@ enum {
 };
 
 enum {
-    TRIAL_BYTES = 16 << 20,
+    TRIAL_BYTES = 256 << 20,
+    LINK_FILLING_BYTES = 16 << 20,
     MOST_CALLS = 50,
     GROUP_BYTES = 256 << 20
 };
@@ -135,7 +136,7 @@ static void conclude_sweep(const experiment *self, const cell *first, const doub
                            ? "pin the buffers that are copied often"
                            : "pinning would save CPU time, but add little speed");
     }
-    if (top < first->limit / 2 && first->set.bytes >= TRIAL_BYTES) {
+    if (top < first->limit / 2 && first->set.bytes >= LINK_FILLING_BYTES) {
         result_verdict(run, "That is far under the link's limit: run `poolbench doctor`.");
     }
 }

@@ -7,6 +7,9 @@
 static size_list sizes;
 static integer_list chosen_nodes;
 
+/* Copies up to this size are over about as soon as a sleeping thread has woken. */
+static const size_t SHORT_COPY_BYTES = 8 << 20;
+
 /* A pool for each thread node lives through the whole run, so that trials can take turns. */
 typedef struct thread_side {
     const gpupool_node_info *node;
@@ -156,6 +159,7 @@ static void add_cell(experiment *test, numa_cell cell, int card, const thread_si
     test->copies[index] = (shuttle){
         .pool = thread->pool, .legs = legs, .leg_count = count, .bytes = cell.bytes, .up = cell.up};
     test->variants[index] = shuttle_variant("the matrix", &test->copies[index]);
+    test->variants[index].calls = cell.bytes <= SHORT_COPY_BYTES ? short_work_calls(test->run) : 1;
 }
 
 static const char *card_name(const experiment *test, int card) {

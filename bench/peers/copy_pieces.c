@@ -198,8 +198,7 @@ void rows_copy_small(peers *self) {
                                      .target = 5,
                                      .ours = sides[0].seconds,
                                      .peer = sides[1].seconds,
-                                     .note = peers_launches(self, &sides[0])};
-        row_number(peers_compare(self, &compared), "launches_per_job",
-                   series_median(&sides[0].extra[0]));
+                                     .launches = sides[0].extra[0]};
+        peers_compare(self, &compared);
     }
 }

@@ -182,9 +182,8 @@ void rows_job_chain(peers *self) {
                                      .target = 0.4,
                                      .ours = sides[0].seconds,
                                      .peer = sides[1].seconds,
-                                     .note = peers_launches(self, &sides[0])};
-        row_number(peers_compare(self, &compared), "launches_per_job",
-                   series_median(&sides[0].extra[0]));
+                                     .launches = sides[0].extra[0]};
+        peers_compare(self, &compared);
     }
 }
 

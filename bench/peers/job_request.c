@@ -145,10 +145,10 @@ static void compare_servers(peers *self, const server *shared) {
             .target = 1,
             .ours = sides[0].seconds,
             .peer = sides[1].seconds,
-            .note = allocates ? peers_launches(self, &sides[0]) : "the card has no cudaMallocAsync",
+            .launches = sides[0].extra[0],
+            .note = allocates ? NULL : "the card has no cudaMallocAsync",
         };
-        row_number(peers_compare(self, &compared), "launches_per_job",
-                   series_median(&sides[0].extra[0]));
+        peers_compare(self, &compared);
     }
     gpu_runtime.keep_freed_memory(false);
 }

@@ -116,13 +116,14 @@ static void compare_counts(peers *self, variant way, many_jobs *many) {
     sides[1].context = &few;
     if (measure_rounds(self->run, sides, 2, peers_few_rounds(self))) {
         const char *const note =
-            run_format(self->run, "time a job among %zu%s%s", many->count, many->of.x ? "; " : "",
-                       many->of.x ? peers_launches(self, &sides[0]) : "");
+            run_format(self->run, "time a job among %s", run_count(self->run, many->count));
+        const series launches = many->of.x ? sides[0].extra[0] : (series){0};
         peers_compare(self, &(comparison){.name = way.name,
                                           .peer_name = "a tenth as many",
                                           .target = 1 / 1.2,
                                           .ours = sides[0].seconds,
                                           .peer = sides[1].seconds,
+                                          .launches = launches,
                                           .note = note});
     }
     peers_settle(self, way.name);

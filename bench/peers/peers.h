@@ -71,9 +71,10 @@ typedef struct comparison {
     const char *name; /* the case */
     const char *peer_name;
     double target;
-    series ours;  /* seconds */
-    series peer;  /* empty if the peer is absent */
-    double bytes; /* if not 0, the two sides show as bandwidths */
+    series ours;     /* seconds */
+    series peer;     /* empty if the peer is absent */
+    series launches; /* the pool's for each job, where they were counted */
+    double bytes;    /* if not 0, the two sides show as bandwidths */
     const char *note;
 } comparison;
 
@@ -88,9 +89,6 @@ void peers_skip(peers *self, const char *name, const char *reason);
 
 /* Ends a case. If the rig has failed, that becomes the case's row and the rig is ready again. */
 void peers_settle(peers *self, const char *name);
-
-/* "launches per job" for a note, from a variant's first extra. */
-const char *peers_launches(peers *self, const variant *ours);
 
 /* Fewer rounds than --repeats, for trials that are long and steady. */
 int peers_few_rounds(const peers *self);

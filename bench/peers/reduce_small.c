@@ -83,10 +83,8 @@ void rows_reduce_small(peers *self) {
         .target = 40,
         .ours = series_scaled(self->run, (double)count, &sides[0].seconds),
         .peer = sides[1].seconds,
-        .note =
-            run_format(self->run, "%zu dots; %s; %s", count, peers_launches(self, &sides[0]), also),
+        .launches = sides[0].extra[0],
+        .note = run_format(self->run, "%zu dots; %s", count, also),
     };
-    result_row *const row = peers_compare(self, &compared);
-    row_number(row, "launches_per_job", series_median(&sides[0].extra[0]));
-    row_number(row, "peer_one_wait", one_wait);
+    row_number(peers_compare(self, &compared), "peer_one_wait", one_wait);
 }

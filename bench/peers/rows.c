@@ -85,13 +85,23 @@ static const char *side_text(peers *self, const series *seconds, double bytes) {
                      : run_quantity(self->run, median, UNIT_SECONDS);
 }
 
+static const char *extend_note(peers *self, const char *note, const char *more) {
+    return note ? run_format(self->run, "%s; %s", note, more) : more;
+}
+
 /* Rows whose sizes depend on the room there is say when it was short. */
-static const char *with_size_note(peers *self, const comparison *sides) {
-    if (self->quick || sides->bytes == 0 || (self->large == 4 * GIB && self->transfer == GIB)) {
-        return sides->note;
+static const char *full_note(peers *self, const comparison *sides) {
+    bench_run *const run = self->run;
+    const char *note = sides->note;
+    if (sides->launches.count > 0) {
+        const double launches = series_median(&sides->launches);
+        note = extend_note(self, note, run_format(run, "%.3g launches a job", launches));
     }
-    return run_format(self->run, "%s%smemory is short: %s a trial", sides->note ? sides->note : "",
-                      sides->note ? "; " : "", run_quantity(self->run, sides->bytes, UNIT_BYTES));
+    if (!self->quick && sides->bytes > 0 && (self->large < 4 * GIB || self->transfer < GIB)) {
+        const char *const size = run_quantity(run, sides->bytes, UNIT_BYTES);
+        note = extend_note(self, note, run_format(run, "memory is short: %s a trial", size));
+    }
+    return note;
 }
 
 result_row *peers_compare(peers *self, const comparison *sides) {
@@ -101,7 +111,7 @@ result_row *peers_compare(peers *self, const comparison *sides) {
         .peer_name = sides->peer_name,
         .ours = side_text(self, &sides->ours, sides->bytes),
         .peer = side_text(self, &sides->peer, sides->bytes),
-        .note = with_size_note(self, sides),
+        .note = full_note(self, sides),
         .ratio = peer / series_median(&sides->ours),
         .target = sides->target,
     };
@@ -112,6 +122,9 @@ result_row *peers_compare(peers *self, const comparison *sides) {
         row_samples(row, "peer", sides->peer);
         row_samples(row, "ratio", series_rate(self->run, peer, &sides->ours));
         row_number(row, "ratio", cells.ratio);
+    }
+    if (sides->launches.count > 0) {
+        row_number(row, "launches_per_job", series_median(&sides->launches));
     }
     if (sides->bytes > 0) {
         row_integer(row, "bytes", (int64_t)sides->bytes);
@@ -161,10 +174,6 @@ void peers_settle(peers *self, const char *name) {
         self->first_failure = run_format(self->run, "%s (%s): %s", self->id, name, shared->error);
     }
     atomic_store(&shared->failed, false);
-}
-
-const char *peers_launches(peers *self, const variant *ours) {
-    return run_format(self->run, "%.3g launches a job", series_median(&ours->extra[0]));
 }
 
 int peers_few_rounds(const peers *self) {
