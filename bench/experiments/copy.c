@@ -74,18 +74,15 @@ static cell make_cell(experiment *self, int first, int count, int memory, int di
                  .memory = memory,
                  .direction = direction};
     for (const card *own = &self->cards[first]; own < &self->cards[first + count]; own++) {
-        if (direction != DOWN) {
+        if (direction != DOWN)
             flows[made.set.count++] = own->links[memory].up;
-        }
-        if (direction != UP) {
+        if (direction != UP)
             flows[made.set.count++] = own->links[memory].down;
-        }
         made.limit += own->limit * (direction == BOTH ? 2 : 1);
     }
     /* Workers on one card share its link. */
-    if (count > 1) {
+    if (count > 1)
         made.limit *= (double)pool_card_count(self->rig.pool, count) / count;
-    }
     return made;
 }
 
@@ -109,9 +106,8 @@ static void conclude_sweep(const experiment *self, const cell *first, const doub
     bench_run *const run = self->rig.run;
     const double top = rates[sizes.count - 1];
     size_t enough = sizes.count - 1;
-    while (enough > 0 && rates[enough - 1] >= 0.8 * top) {
+    while (enough > 0 && rates[enough - 1] >= 0.8 * top)
         enough--;
-    }
     const char *const size = run_quantity(run, (double)sizes.values[enough], UNIT_BYTES);
     const char *const what =
         self->rig.gpus == 0
@@ -126,9 +122,8 @@ static void conclude_sweep(const experiment *self, const cell *first, const doub
                    "%s reach %s%s. It takes a copy of %s to come within a fifth of that: make them "
                    "so large, or submit many before you wait.",
                    what, run_quantity(run, top, UNIT_BYTES_PER_SECOND), share, size);
-    if (first->memory != MEMORY_PINNED) {
+    if (first->memory != MEMORY_PINNED)
         return;
-    }
     if (pageable_rate > 0) {
         result_verdict(run, "Pageable memory reaches %s: %s.",
                        run_quantity(run, pageable_rate, UNIT_BYTES_PER_SECOND),
@@ -136,19 +131,16 @@ static void conclude_sweep(const experiment *self, const cell *first, const doub
                            ? "pin the buffers that are copied often"
                            : "pinning would save CPU time, but add little speed");
     }
-    if (top < first->limit / 2 && first->set.bytes >= LINK_FILLING_BYTES) {
+    if (top < first->limit / 2 && first->set.bytes >= LINK_FILLING_BYTES)
         result_verdict(run, "That is far under the link's limit: run `poolbench doctor`.");
-    }
 }
 
 static size_t choose_cells(experiment *self, size_t bytes, cell *cells) {
     size_t count = 0;
     for (int memory = 0; memory < MEMORY_KINDS; memory++) {
-        for (int direction = 0; direction < DIRECTIONS; direction++) {
-            if (chosen_memory & 1U << memory && chosen_directions & 1U << direction) {
+        for (int direction = 0; direction < DIRECTIONS; direction++)
+            if (chosen_memory & 1U << memory && chosen_directions & 1U << direction)
                 cells[count++] = make_cell(self, 0, 1, memory, direction, bytes);
-            }
-        }
     }
     return count;
 }
@@ -178,19 +170,16 @@ static bool sweep(experiment *self) {
     for (size_t index = 0; index < sizes.count; index++) {
         const char *const name = run_quantity(run, (double)sizes.values[index], UNIT_BYTES);
         const size_t count = choose_cells(self, sizes.values[index], cells);
-        for (size_t kind = 0; kind < count; kind++) {
+        for (size_t kind = 0; kind < count; kind++)
             variants[kind] = transfers_variant(name, &cells[kind].set);
-        }
-        if (!measure(run, variants, count)) {
+        if (!measure(run, variants, count))
             return false;
-        }
         for (size_t kind = 0; kind < count; kind++) {
             const double rate = add_rate(table_add_row(table), &cells[kind], &variants[kind]);
-            if (kind == 0) {
+            if (kind == 0)
                 first_rates[index] = rate;
-            } else if (cells[kind].direction == cells[0].direction) {
+            else if (cells[kind].direction == cells[0].direction)
                 pageable_rate = rate;
-            }
         }
     }
     conclude_sweep(self, &cells[0], first_rates, pageable_rate);
@@ -210,9 +199,8 @@ static bool measure_pair(experiment *self, result_table *table, int from, int to
     variant timed = transfers_variant("peer copies", &set);
     gpupool_peer_path path = GPUPOOL_PEER_SAME_DEVICE;
     if (!rig_check(owner, gpupool_get_peer_path(owner->pool, from, to, &path)) ||
-        !measure(owner->run, &timed, 1)) {
+        !measure(owner->run, &timed, 1))
         return false;
-    }
     *detours += path >= GPUPOOL_PEER_UNSUPPORTED;
     const series rates = series_rate(owner->run, (double)set.bytes, &timed.seconds);
     const double limit = fmin(self->cards[from].limit, self->cards[to].limit);
@@ -241,11 +229,9 @@ static bool peer_matrix(experiment *self) {
     table_add_chart(table, &(table_chart){CHART_HEAT_MAP, "Peer bandwidth", "to", "rate", "from"});
     int detours = 0;
     for (int from = 0; from < count; from++) {
-        for (int to = 0; to < count; to++) {
-            if (from != to && !measure_pair(self, table, from, to, &detours)) {
+        for (int to = 0; to < count; to++)
+            if (from != to && !measure_pair(self, table, from, to, &detours))
                 return false;
-            }
-        }
     }
     if (detours > 0) {
         result_verdict(run,
@@ -275,9 +261,8 @@ static bool copy_amid_traffic(bench_run *run, void *context, trial *figures) {
     experiment *const self = copies->shared;
     rig *const owner = &self->rig;
     atomic_store(&self->traffic_goes_on, true);
-    for (int worker = 0; worker < owner->gpus; worker++) {
+    for (int worker = 0; worker < owner->gpus; worker++)
         send_traffic(NULL, GPUPOOL_OK, &self->cards[worker].background);
-    }
     bool copied = copies->plain.work(run, context, figures);
     atomic_store(&self->traffic_goes_on, false);
     copied = rig_drain(owner, copied) && !atomic_load(&owner->failed);
@@ -307,9 +292,8 @@ static bool measure_group(experiment *self, result_table *table, int direction) 
         variants[count - 1].name = run_format(run, "%s, with peer traffic", everyone);
         variants[count - 1].work = copy_amid_traffic;
     }
-    if (!measure(run, variants, (size_t)count)) {
+    if (!measure(run, variants, (size_t)count))
         return false;
-    }
     double *const rates = run_allocate(run, (size_t)count, sizeof *rates);
     double apart = 0;
     for (int index = 0; index < count; index++) {
@@ -348,9 +332,8 @@ static bool groups(experiment *self) {
     table_add_chart(
         table, &(table_chart){CHART_BARS, "Alone and at once", "on", "rate", .panel = "direction"});
     bool measured = true;
-    for (int direction = 0; direction < DIRECTIONS && measured; direction++) {
+    for (int direction = 0; direction < DIRECTIONS && measured; direction++)
         measured = !(chosen_directions & 1U << direction) || measure_group(self, table, direction);
-    }
     return measured;
 }
 
@@ -364,9 +347,8 @@ static double link_limit(gpupool *pool, int worker) {
     const gpupool_machine_source *const source =
         GPUPOOL_MACHINE_SOURCE(.pci_bus_ids = &info.pci_bus_id, .gpu_count = 1);
     if (gpupool_get_worker_info(pool, worker, &info) == GPUPOOL_OK &&
-        gpupool_machine_create(source, &machine) == GPUPOOL_OK) {
+        gpupool_machine_create(source, &machine) == GPUPOOL_OK)
         gpupool_machine_get_gpu(machine, 0, &gpu);
-    }
     gpupool_machine_destroy(machine);
     const double card_rate = gpu.card_link.bytes_per_second;
     const double slot_rate = gpu.slot_link.bytes_per_second;
@@ -379,17 +361,15 @@ static bool open_card(experiment *self, int worker) {
     rig *const owner = &self->rig;
     card *const own = &self->cards[worker];
     own->limit = owner->gpus > 0 ? link_limit(owner->pool, worker) : NAN;
-    if (owner->gpus > 0 && isnan(own->limit)) {
+    if (owner->gpus > 0 && isnan(own->limit))
         result_left_out(owner->run, "Some shares of the link: the system does not give its speed.");
-    }
     for (int memory = 0; memory < MEMORY_KINDS; memory++) {
         const bool needed =
             worker == 0 ? chosen_memory & 1U << memory : memory == self->first_memory;
         const size_t bytes = worker == 0 ? sizes.values[sizes.count - 1] : self->group_bytes;
         if (needed &&
-            !link_buffers_open(owner, worker, memory_places[memory], bytes, &own->links[memory])) {
+            !link_buffers_open(owner, worker, memory_places[memory], bytes, &own->links[memory]))
             return false;
-        }
     }
     if (with_peer_traffic && owner->gpus > 1) {
         const int next = (worker + 1) % owner->gpus;
@@ -434,9 +414,8 @@ static bool measure_all(experiment *self) {
     self->cards = run_allocate(owner->run, (size_t)count, sizeof *self->cards);
     run_progress(owner->run, "making the buffers");
     bool measured = true;
-    for (int worker = 0; worker < count && measured; worker++) {
+    for (int worker = 0; worker < count && measured; worker++)
         measured = open_card(self, worker);
-    }
     return measured && sweep(self) && (count == 1 || (peer_matrix(self) && groups(self)));
 }
 

@@ -79,9 +79,8 @@ static bool measure_size(experiment *self, gpupool_op op, size_t index) {
         variants[kind] = slice_variant(
             run_format(run, "%s of %zu, %s", op_name(op), n, ways[kind].key), &calls[kind]);
     }
-    if (!slices_teach(&cut, self->on_host) || !measure(run, variants, (size_t)self->way_count)) {
+    if (!slices_teach(&cut, self->on_host) || !measure(run, variants, (size_t)self->way_count))
         return false;
-    }
     result_row *const row = table_add_row(self->table);
     row_text(row, "op", op_name(op));
     row_integer(row, "elements", (int64_t)n);
@@ -131,9 +130,8 @@ static const char *judge_choice(const experiment *self) {
             worst_size = sizes.values[index];
         }
     }
-    if (worst_size == 0) {
+    if (worst_size == 0)
         return "is nowhere clearly slower: leave the route to it";
-    }
     return run_format(self->rig.run,
                       "takes %.2f times as long at %s elements: set the route yourself there",
                       worst, run_count(self->rig.run, worst_size));
@@ -144,9 +142,8 @@ static size_t overtaking(const experiment *self, way resident) {
     size_t from = 0;
     for (size_t index = sizes.count; index > 0; index--) {
         const double *const seconds = self->seconds[index - 1];
-        if (seconds[resident] >= fmin(seconds[WAY_CALLER], seconds[WAY_HOST])) {
+        if (seconds[resident] >= fmin(seconds[WAY_CALLER], seconds[WAY_HOST]))
             break;
-        }
         from = sizes.values[index - 1];
     }
     return from;
@@ -161,9 +158,8 @@ static const char *judge_resident(const experiment *self) {
     bench_run *const run = self->rig.run;
     const size_t alone = overtaking(self, WAY_RESIDENT);
     const size_t fused = overtaking(self, WAY_FUSED);
-    if (alone == 0 && fused == 0) {
+    if (alone == 0 && fused == 0)
         return "does not overtake the CPU at these sizes: leave the data on the host";
-    }
     if (alone == 0) {
         return run_format(run,
                           "beats the CPU only if many are submitted together, and then %s: keep "
@@ -198,9 +194,8 @@ static bool make_data(experiment *self) {
     self->length = needed > least ? needed : least;
     const size_t bytes = self->length * sizeof(double);
     self->on_host = rig_allocate(owner, place, bytes);
-    if (!self->on_host || !array_fill(owner, place, RANDOM_DOUBLES, self->on_host, bytes)) {
+    if (!self->on_host || !array_fill(owner, place, RANDOM_DOUBLES, self->on_host, bytes))
         return false;
-    }
     if (!rig_has_gpu(owner, "The three ways that use a GPU")) {
         self->way_count = WAY_GPU;
         return true;
@@ -231,14 +226,11 @@ static bool measure_all(experiment *self) {
                     &(table_chart){CHART_CURVES, "Time by size", "elements",
                                    "caller,host,gpu,auto,resident,fused", .panel = "op"});
     for (size_t op = 0; op < COUNT_OF(ops); op++) {
-        if (!(chosen_ops & 1U << op)) {
+        if (!(chosen_ops & 1U << op))
             continue;
-        }
-        for (size_t index = 0; index < sizes.count; index++) {
-            if (!measure_size(self, ops[op], index)) {
+        for (size_t index = 0; index < sizes.count; index++)
+            if (!measure_size(self, ops[op], index))
                 return false;
-            }
-        }
         conclude(self, ops[op]);
     }
     return true;

@@ -57,9 +57,8 @@ static bool submit(rig *owner, activity *part) {
 }
 
 static bool clear(rig *owner, const activity *part) {
-    if (part->copy.to) {
+    if (part->copy.to)
         return array_clear(owner, part->copy.place, part->copy.to, copy_bytes);
-    }
     *part->kernel.elapsed_ns = 0;
     return true;
 }
@@ -77,27 +76,22 @@ static bool take_span(rig *owner, activity *part) {
 }
 
 static bool verify(rig *owner, const activity *part) {
-    if (part->copy.to) {
+    if (part->copy.to)
         return array_verify(owner, part->copy.place, RANDOM_DOUBLES, part->copy.to, copy_bytes);
-    }
     return *part->kernel.elapsed_ns + 1 >= part->kernel.kernel_ns ||
            rig_fail(owner, "wrong result: a job ended before its kernel");
 }
 
 static bool run_together(rig *owner, activity *parts, int count) {
     bool done = true;
-    for (int part = 0; part < count && done; part++) {
+    for (int part = 0; part < count && done; part++)
         done = clear(owner, &parts[part]);
-    }
-    for (int part = 0; part < count && done; part++) {
+    for (int part = 0; part < count && done; part++)
         done = submit(owner, &parts[part]);
-    }
-    for (int part = 0; part < count; part++) {
+    for (int part = 0; part < count; part++)
         done = take_span(owner, &parts[part]) && done;
-    }
-    for (int part = 0; part < count && done; part++) {
+    for (int part = 0; part < count && done; part++)
         done = verify(owner, &parts[part]);
-    }
     return done;
 }
 
@@ -113,15 +107,13 @@ static bool play_scene(bench_run *run, void *context, trial *figures) {
     double in_turn = 0;
     double longest = 0;
     for (activity *part = play->activities; part < play->activities + play->count; part++) {
-        if (!run_together(play->rig, part, 1)) {
+        if (!run_together(play->rig, part, 1))
             return false;
-        }
         in_turn += part->end - part->begin;
         longest = fmax(longest, part->end - part->begin);
     }
-    if (!run_together(play->rig, play->activities, play->count)) {
+    if (!run_together(play->rig, play->activities, play->count))
         return false;
-    }
     activity all = {.begin = INFINITY, .end = -INFINITY};
     activity common = {.begin = -INFINITY, .end = INFINITY};
     double shortest = INFINITY;
@@ -142,9 +134,8 @@ static bool play_scene(bench_run *run, void *context, trial *figures) {
 
 static void add_timeline(const experiment *self, const scene *play) {
     double origin = INFINITY;
-    for (int part = 0; part < play->count; part++) {
+    for (int part = 0; part < play->count; part++)
         origin = fmin(origin, play->activities[part].begin);
-    }
     for (const activity *part = play->activities; part < play->activities + play->count; part++) {
         result_row *const row = table_add_row(self->timeline);
         row_text(row, "case", play->name);
@@ -159,9 +150,8 @@ static bool measure_scene(experiment *self, scene play) {
     bench_run *const run = self->rig.run;
     play.rig = &self->rig;
     variant timed = {.name = play.name, .work = play_scene, .context = &play};
-    if (!measure(run, &timed, 1)) {
+    if (!measure(run, &timed, 1))
         return false;
-    }
     const double shared = series_median(&timed.extra[EXTRA_SHARED]);
     const double saved = series_median(&timed.extra[EXTRA_SAVED]);
     const bool overlaps = shared >= 0.5 && saved >= 0.25;
@@ -200,9 +190,8 @@ static activity make_kernel(rig *owner, const char *name, int worker) {
 static bool measure_workers(experiment *self, int count) {
     rig *const owner = &self->rig;
     activity *const kernels = run_allocate(owner->run, (size_t)count, sizeof *kernels);
-    for (int worker = 0; worker < count; worker++) {
+    for (int worker = 0; worker < count; worker++)
         kernels[worker] = make_kernel(owner, owner->gpus > 0 ? "kernel" : "sleep", worker);
-    }
     const scene play = {
         .name = pool_workers_phrase(owner->run, owner->pool, count),
         .remedy = "Look for other programs that use them, and for CUDA_LAUNCH_BLOCKING",
@@ -219,9 +208,8 @@ static bool measure_one_device(experiment *self) {
         "Check that CUDA_DEVICE_MAX_CONNECTIONS is 8 or more and CUDA_LAUNCH_BLOCKING is unset";
     rig *const owner = &self->rig;
     link_buffers link;
-    if (!link_buffers_open(owner, 0, PLACE_PINNED, copy_bytes, &link)) {
+    if (!link_buffers_open(owner, 0, PLACE_PINNED, copy_bytes, &link))
         return false;
-    }
     const activity up = {.name = "upload", .copy = link.up};
     const activity down = {.name = "download", .copy = link.down};
     const activity kernel = make_kernel(owner, "kernel", 0);
@@ -233,9 +221,8 @@ static bool measure_one_device(experiment *self) {
         {NULL, "two kernels", streams, (activity[]){kernel, second}, 2},
     };
     bool measured = !atomic_load(&owner->failed);
-    for (size_t play = 0; play < COUNT_OF(plays) && measured; play++) {
+    for (size_t play = 0; play < COUNT_OF(plays) && measured; play++)
         measured = measure_scene(self, plays[play]);
-    }
     return measured;
 }
 
@@ -268,14 +255,11 @@ static bool measure_all(experiment *self) {
     const bool on_gpus = rig_has_gpu(owner, "Copies and kernels; jobs that sleep on host workers "
                                             "take their place");
     const int workers = on_gpus ? owner->gpus : owner->host_workers < 4 ? owner->host_workers : 4;
-    if (on_gpus && pool_card_count(owner->pool, workers) == 1) {
+    if (on_gpus && pool_card_count(owner->pool, workers) == 1)
         result_left_out(owner->run, "Several GPUs at once: there is only one.");
-    }
     add_tables(self);
-    if ((workers > 1 && !measure_workers(self, workers)) ||
-        (on_gpus && !measure_one_device(self))) {
+    if ((workers > 1 && !measure_workers(self, workers)) || (on_gpus && !measure_one_device(self)))
         return false;
-    }
     if (self->overlapping) {
         result_verdict(owner->run,
                        "These run at the same time: %s. Submit such work without waiting in "

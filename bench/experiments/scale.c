@@ -97,9 +97,8 @@ static bool feed_card(const attempt *work, int worker) {
         const gpupool_segment *const shares = &self->shares[array * self->workers];
         const operands of = {.type = GPUPOOL_F32, .x = shares[worker].data, .n = shares[worker].n};
         size_t offset = 0;
-        for (int earlier = 0; earlier < worker; earlier++) {
+        for (int earlier = 0; earlier < worker; earlier++)
             offset += shares[earlier].n;
-        }
         int error = 0;
         if (work->from != SOURCE_RESIDENT && of.n > 0) {
             error = gpu_runtime.copy_async(shares[worker].data,
@@ -108,9 +107,8 @@ static bool feed_card(const attempt *work, int worker) {
         }
         cub_result *const sum = &self->sums[array * self->workers + worker];
         *sum = (cub_result){0};
-        if (!error && of.n > 0) {
+        if (!error && of.n > 0)
             error = gpu_kernels.cub_reduce(&of, self->scratch[worker], sum, stream);
-        }
         fed = rig_cuda(&self->rig, error);
     }
     return fed;
@@ -123,9 +121,8 @@ static bool wait_for_card(experiment *self, int worker) {
 
 static bool add_cards(experiment *self) {
     double total = 0;
-    for (int share = 0; share < ARRAYS * self->workers; share++) {
+    for (int share = 0; share < ARRAYS * self->workers; share++)
         total += cub_value(GPUPOOL_SUM, GPUPOOL_F32, &self->sums[share]);
-    }
     return expect_near(&self->rig, &self->right, total, "CUB");
 }
 
@@ -134,20 +131,17 @@ static bool sum_on_one_thread(bench_run *run, void *context, trial *figures) {
     (void)figures;
     experiment *const self = ((attempt *)context)->shared;
     bool summed = true;
-    for (int worker = 0; worker < self->workers && summed; worker++) {
+    for (int worker = 0; worker < self->workers && summed; worker++)
         summed = feed_card(context, worker);
-    }
-    for (int worker = 0; worker < self->workers && summed; worker++) {
+    for (int worker = 0; worker < self->workers && summed; worker++)
         summed = wait_for_card(self, worker);
-    }
     return summed && add_cards(self);
 }
 
 static void serve_card(void *context, int member, int member_count) {
     (void)member_count;
-    if (feed_card(context, member)) {
+    if (feed_card(context, member))
         wait_for_card(((attempt *)context)->shared, member);
-    }
 }
 
 static bool sum_on_new_threads(bench_run *run, void *context, trial *figures) {
@@ -155,9 +149,8 @@ static bool sum_on_new_threads(bench_run *run, void *context, trial *figures) {
     (void)figures;
     experiment *const self = ((attempt *)context)->shared;
     team *const threads = team_start(self->workers);
-    if (!threads) {
+    if (!threads)
         return rig_fail(&self->rig, "cannot start %d threads", self->workers);
-    }
     team_run(threads, serve_card, context);
     team_stop(threads);
     return !atomic_load(&self->rig.failed) && add_cards(self);
@@ -168,9 +161,8 @@ static void add_row(experiment *self, source from, method how, const variant *ti
     const double seconds = series_median(&timed->seconds);
     const double each = 1e-9 / self->workers;
     const double idle = each * fmax(0, series_median(&timed->extra[EXTRA_IDLE]));
-    if (self->workers == 1) {
+    if (self->workers == 1)
         self->alone[from][how] = seconds;
-    }
     if (self->workers == 1 || seconds < self->best[from][how]) {
         self->best[from][how] = seconds;
         if (how == METHOD_POOL) {
@@ -207,12 +199,10 @@ static bool measure_source(experiment *self, source from) {
         {.name = name, .work = sum_on_one_thread, .context = &work, .calls = calls},
         {.name = name, .work = sum_on_new_threads, .context = &work, .calls = calls},
     };
-    if (!measure(run, variants, count)) {
+    if (!measure(run, variants, count))
         return false;
-    }
-    for (size_t how = 0; how < count; how++) {
+    for (size_t how = 0; how < count; how++)
         add_row(self, from, (method)how, &variants[how]);
-    }
     return true;
 }
 
@@ -242,9 +232,8 @@ static bool measure_step(experiment *self, int workers) {
     self->workers = workers;
     self->pool = run_open_pool(run, config);
     bool measured = self->pool && (!on_gpus || scatter(self));
-    for (source from = on_gpus ? 0 : SOURCE_PAGEABLE; from < SOURCE_COUNT && measured; from++) {
+    for (source from = on_gpus ? 0 : SOURCE_PAGEABLE; from < SOURCE_COUNT && measured; from++)
         measured = measure_source(self, from);
-    }
     return run_close_pool(run, self->pool) && measured;
 }
 
@@ -256,9 +245,8 @@ static bool make_arrays(experiment *self, source from, int place, reference *tot
         const operands of = {.type = GPUPOOL_F32, .x = values, .n = elements};
         self->on_host[from][array] = values;
         if (!values || !array_fill(&self->rig, place, random, values, bytes) ||
-            (total && !array_refer(&self->rig, place, &of, total))) {
+            (total && !array_refer(&self->rig, place, &of, total)))
             return false;
-        }
     }
     return true;
 }
@@ -270,9 +258,8 @@ static bool make_data(experiment *self) {
     run_progress(owner->run, "making the arrays");
     bool made = make_arrays(self, SOURCE_PAGEABLE, PLACE_PAGEABLE, &total);
     self->right = reference_round(&total, GPUPOOL_SUM, GPUPOOL_F32);
-    if (!made || gpus == 0) {
+    if (!made || gpus == 0)
         return made;
-    }
     self->shares = run_allocate(owner->run, ARRAYS * gpus, sizeof *self->shares);
     self->scratch = run_allocate(owner->run, gpus, sizeof *self->scratch);
     self->sums = rig_allocate(owner, PLACE_PINNED, ARRAYS * gpus * sizeof *self->sums);
@@ -360,23 +347,19 @@ static bool measure_all(experiment *self) {
     const bool on_gpus = rig_has_gpu(owner, "Resident and pinned data, and the threads that feed "
                                             "cards; the sum is scaled over host workers instead");
     const int most = on_gpus ? owner->gpus : owner->host_workers;
-    if (on_gpus && pool_card_count(owner->pool, most) == 1) {
+    if (on_gpus && pool_card_count(owner->pool, most) == 1)
         result_left_out(run, "Scaling over several GPUs: there is only one.");
-    }
     self->table = result_add_table(
         run, "rows",
         run_format(run, "The sum of two arrays of %s floats", run_count(run, elements)), columns);
     table_add_chart(self->table, &(table_chart){CHART_CURVES, "Rate by number of workers",
                                                 "workers", "rate", "method", "data"});
     /* 1 to 4, then doubling, and last of all every one. */
-    for (int workers = 1; workers < most; workers = workers < 4 ? workers + 1 : 2 * workers) {
-        if (!measure_step(self, workers)) {
+    for (int workers = 1; workers < most; workers = workers < 4 ? workers + 1 : 2 * workers)
+        if (!measure_step(self, workers))
             return false;
-        }
-    }
-    if (!measure_step(self, most)) {
+    if (!measure_step(self, most))
         return false;
-    }
     conclude(self);
     return true;
 }

@@ -54,9 +54,8 @@ typedef struct experiment {
 } experiment;
 
 static uint64_t compute(uint64_t state, uint64_t steps) {
-    for (uint64_t step = 0; step < steps; step++) {
+    for (uint64_t step = 0; step < steps; step++)
         state = scramble(state + 1);
-    }
     return state;
 }
 
@@ -110,9 +109,8 @@ static bool make_clients(experiment *self, int count) {
     rig *const owner = &self->rig;
     const workload *const load = &self->load;
     int64_t *const resident = rig_allocate(owner, 0, load->resident_bytes);
-    if (!fill_and_sum(owner, 0, resident, load->resident_bytes, &self->resident_sum)) {
+    if (!fill_and_sum(owner, 0, resident, load->resident_bytes, &self->resident_sum))
         return false;
-    }
     for (client *own = self->clients; own < self->clients + count; own++) {
         own->input = rig_allocate(owner, PLACE_PINNED, load->input_bytes);
         own->segments = run_allocate(owner->run, 1 + MOST_PASSES, sizeof *own->segments);
@@ -123,9 +121,8 @@ static bool make_clients(experiment *self, int count) {
                 (gpupool_segment){resident, load->resident_bytes / sizeof(int64_t)};
         }
         if (!own->segments[0].data ||
-            !fill_and_sum(owner, PLACE_PINNED, own->input, load->input_bytes, &self->input_sum)) {
+            !fill_and_sum(owner, PLACE_PINNED, own->input, load->input_bytes, &self->input_sum))
             return false;
-        }
         self->input_sum -= own->input[0];
     }
     return true;
@@ -142,9 +139,8 @@ static bool calibrate(experiment *self) {
         half = INFINITY;
         for (int call = 0; call < 2; call++) {
             const double begin = wall_seconds();
-            if (!use_gpu(self, self->clients, 0)) {
+            if (!use_gpu(self, self->clients, 0))
                 return false;
-            }
             half = fmin(half, wall_seconds() - begin);
         }
     }
@@ -186,13 +182,11 @@ static bool receive(int channel, void *message, size_t bytes) {
 static bool serve_parent(experiment *self) {
     self->active = 1;
     for (bool first = true; receive(STDIN_FILENO, &self->load, sizeof self->load); first = false) {
-        if (first && !make_clients(self, 1)) {
+        if (first && !make_clients(self, 1))
             return false;
-        }
         run_client(self, 0, 1);
-        if (atomic_load(&self->rig.failed) || send(STDIN_FILENO, "", 1, MSG_NOSIGNAL) != 1) {
+        if (atomic_load(&self->rig.failed) || send(STDIN_FILENO, "", 1, MSG_NOSIGNAL) != 1)
             return false;
-        }
     }
     return true;
 }
@@ -206,9 +200,8 @@ static bool start_process(experiment *self, client *own) {
                                      run_format(owner->run, "%d", owner->devices[0]),
                                      NULL};
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return rig_fail(owner, "cannot talk to a client program: %s", strerror(errno));
-    }
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
@@ -228,9 +221,8 @@ static bool start_process(experiment *self, client *own) {
 
 static bool command_processes(experiment *self, int count, const workload *load) {
     bool done = true;
-    for (const client *own = self->clients; own < self->clients + count && done; own++) {
+    for (const client *own = self->clients; own < self->clients + count && done; own++)
         done = send(own->channel, load, sizeof *load, MSG_NOSIGNAL) == (ssize_t)sizeof *load;
-    }
     for (const client *own = self->clients; own < self->clients + count && done; own++) {
         char reply = 0;
         done = receive(own->channel, &reply, 1);
@@ -250,19 +242,16 @@ static bool start_processes(experiment *self) {
     workload once = self->load;
     once.cycles = 1;
     bool started = true;
-    for (int index = 0; index < client_count && started; index++) {
+    for (int index = 0; index < client_count && started; index++)
         started = start_process(self, &self->clients[index]);
-    }
     return started && command_processes(self, client_count, &once);
 }
 
 static void stop_processes(const experiment *self) {
-    for (int index = 0; index < self->process_count; index++) {
+    for (int index = 0; index < self->process_count; index++)
         close(self->clients[index].channel);
-    }
-    for (int index = 0; index < self->process_count; index++) {
+    for (int index = 0; index < self->process_count; index++)
         waitpid(self->clients[index].process, NULL, 0);
-    }
 }
 
 /* ---- The experiment ---- */
@@ -336,16 +325,13 @@ static bool measure_all(experiment *self) {
     double alone = 0;
     int enough = 0;
     for (self->active = 1; self->active <= client_count; self->active++) {
-        if (!measure(run, timed, count)) {
+        if (!measure(run, timed, count))
             return false;
-        }
         alone = self->active == 1 ? series_median(&timed[0].seconds) : alone;
-        if (enough == 0 && series_median(&timed[0].extra[EXTRA_BUSY]) >= 0.95) {
+        if (enough == 0 && series_median(&timed[0].extra[EXTRA_BUSY]) >= 0.95)
             enough = self->active;
-        }
-        for (size_t index = 0; index < count; index++) {
+        for (size_t index = 0; index < count; index++)
             add_row(self, table, &timed[index], alone);
-        }
     }
     conclude(self, timed, alone, enough);
     return true;
@@ -355,15 +341,13 @@ static bool prepare(experiment *self) {
     rig *const owner = &self->rig;
     const bool quick = run_get_settings(owner->run)->quick;
     const bool on_gpu = rig_has_gpu(owner, "The GPU's half; one host worker does it instead");
-    if (owner->gpus > 1) {
+    if (owner->gpus > 1)
         result_left_out(owner->run, "The other GPUs: the clients share the first.");
-    }
     /* A pass should be long beside its launch, and every program needs an array of its own. */
     size_t bytes = quick ? 256 * KIB : on_gpu ? 512 * MIB : 8 * MIB;
     const size_t room = rig_room(owner, 0) / (with_processes ? 2 * (size_t)client_count + 1 : 1);
-    while (bytes > room && bytes > MIB) {
+    while (bytes > room && bytes > MIB)
         bytes /= 2;
-    }
     self->load = (workload){.resident_bytes = bytes, .input_bytes = bytes / 128, .cycles = cycles};
     self->threads = team_start(client_count);
     return (self->threads || rig_fail(owner, "cannot start %d threads", client_count)) &&

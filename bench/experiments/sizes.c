@@ -11,10 +11,8 @@ static int compare_sizes(const void *left, const void *right) {
 void sort_sizes(size_list *sizes) {
     qsort(sizes->values, sizes->count, sizeof sizes->values[0], compare_sizes);
     size_t kept = 0;
-    for (size_t index = 0; index < sizes->count; index++) {
-        if (kept == 0 || sizes->values[index] != sizes->values[kept - 1]) {
+    for (size_t index = 0; index < sizes->count; index++)
+        if (kept == 0 || sizes->values[index] != sizes->values[kept - 1])
             sizes->values[kept++] = sizes->values[index];
-        }
-    }
     sizes->count = kept;
 }

@@ -50,9 +50,8 @@ static bool measure_duration(rig *self, result_table *table, uint64_t microsecon
                                      calls_for(run, microseconds), elapsed_ns};
         variants[kind] = waited_variant(kinds[kind].name, &calls[kind]);
     }
-    if (!elapsed_ns || !measure(run, variants, count)) {
+    if (!elapsed_ns || !measure(run, variants, count))
         return false;
-    }
     const double spinning = series_median(&variants[1].seconds);
     *found = (finding){.job_seconds = 1e-6 * (double)microseconds,
                        .later = series_median(&variants[0].seconds) - spinning,
@@ -123,9 +122,8 @@ static bool measure_all(rig *self) {
     finding longest = {.job_seconds = -1};
     for (size_t index = 0; index < durations.count; index++) {
         finding found;
-        if (!measure_duration(self, table, durations.values[index], &found)) {
+        if (!measure_duration(self, table, durations.values[index], &found))
             return false;
-        }
         shortest = found.job_seconds < shortest.job_seconds ? found : shortest;
         longest = found.job_seconds > longest.job_seconds ? found : longest;
         highest_share = fmax(highest_share, found.highest_share);

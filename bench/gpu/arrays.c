@@ -29,9 +29,8 @@ static void fill_share(void *context, int member, int member_count) {
     const host_job *const job = context;
     const pattern source = job->source;
     const size_t end = team_share(job->of.n, member + 1, member_count);
-    for (size_t index = team_share(job->of.n, member, member_count); index < end; index++) {
+    for (size_t index = team_share(job->of.n, member, member_count); index < end; index++)
         element_store(source.type, job->array, index, pattern_bits(source, index));
-    }
 }
 
 static void clear_share(void *context, int member, int member_count) {
@@ -45,12 +44,10 @@ static void compare_share(void *context, int member, int member_count) {
     const pattern source = job->source;
     const size_t end = team_share(job->of.n, member + 1, member_count);
     uint64_t difference = 0;
-    for (size_t index = team_share(job->of.n, member, member_count); index < end; index++) {
+    for (size_t index = team_share(job->of.n, member, member_count); index < end; index++)
         difference |= element_load(source.type, job->of.x, index) ^ pattern_bits(source, index);
-    }
-    if (difference) {
+    if (difference)
         atomic_store(&job->differs, true);
-    }
 }
 
 static void refer_share(void *context, int member, int member_count) {
@@ -58,9 +55,8 @@ static void refer_share(void *context, int member, int member_count) {
     const operands of = job->of;
     const size_t end = team_share(of.n, member + 1, member_count);
     reference total = {0};
-    for (size_t index = team_share(of.n, member, member_count); index < end; index++) {
+    for (size_t index = team_share(of.n, member, member_count); index < end; index++)
         reference_add(&total, &of, index);
-    }
     job->parts[member] = total;
 }
 
@@ -96,9 +92,8 @@ static bool compare_tail(rig *self, int place, pattern source, const void *array
     const uint64_t right = pattern_bits(source, bytes / element_bytes(source.type));
     uint64_t found = right;
     if (length > 0 && rig_is_device(self, place)) {
-        if (!rig_cuda(self, gpu_runtime.copy(&found, tail, length))) {
+        if (!rig_cuda(self, gpu_runtime.copy(&found, tail, length)))
             return false;
-        }
     } else {
         memcpy(&found, tail, length);
     }
@@ -113,9 +108,8 @@ bool array_verify(rig *self, int place, pattern source, const void *array, size_
     if (rig_is_device(self, place)) {
         void *const stream = self->queues[place].stream;
         if (!rig_use(self, place) ||
-            !finish(self, place, gpu_kernels.compare(source, array, n, differs, stream))) {
+            !finish(self, place, gpu_kernels.compare(source, array, n, differs, stream)))
             return false;
-        }
     } else {
         host_job job = {.source = source, .of = {.x = array, .n = n}};
         run_on_host(self, compare_share, &job);
@@ -128,16 +122,13 @@ bool array_verify(rig *self, int place, pattern source, const void *array, size_
 
 bool array_refer(rig *self, int place, const operands *of, reference *total) {
     int part_count = GPU_REFERENCE_PARTS;
-    if (!rig_is_device(self, place)) {
+    if (!rig_is_device(self, place))
         part_count = run_on_host(self, refer_share, &(host_job){.of = *of, .parts = self->parts});
-    } else if (!rig_use(self, place) ||
-               !finish(self, place,
-                       gpu_kernels.refer(of, self->parts, self->queues[place].stream))) {
+    else if (!rig_use(self, place) ||
+             !finish(self, place, gpu_kernels.refer(of, self->parts, self->queues[place].stream)))
         return false;
-    }
-    for (int part = 0; part < part_count; part++) {
+    for (int part = 0; part < part_count; part++)
         reference_merge(total, of->op, &self->parts[part]);
-    }
     return true;
 }
 
@@ -164,9 +155,8 @@ bool expect_near(rig *self, const answer *right, double value, const char *who) 
 }
 
 double cub_value(gpupool_op op, gpupool_type type, const cub_result *result) {
-    if (element_is_integer(type)) {
+    if (element_is_integer(type))
         return (double)result->value.integer;
-    }
     const double value = type == GPUPOOL_F64 ? result->value.f64 : result->value.narrow;
     return op == GPUPOOL_NORM ? sqrt(value) : value;
 }

@@ -37,14 +37,12 @@ static const char *open_blas(void *stream, void **handle) {
         {"cublasGetStatusString", &cublas.status_text},
         {NULL, NULL},
     };
-    if (!library_load("POOLBENCH_CUBLAS", files, symbols)) {
+    if (!library_load("POOLBENCH_CUBLAS", files, symbols))
         return "its library was not found; POOLBENCH_CUBLAS can name it";
-    }
     void *created = NULL;
     int status = cublas.create(&created);
-    if (status == 0 && (status = cublas.set_stream(created, stream)) != 0) {
+    if (status == 0 && (status = cublas.set_stream(created, stream)) != 0)
         cublas.destroy(created);
-    }
     *handle = status == 0 ? created : NULL;
     return failure(status);
 }
@@ -54,20 +52,16 @@ static void close_blas(void *handle) {
 }
 
 static const char *dot(void *handle, const operands *of, bool on_device, void *result) {
-    if (of->n > INT32_MAX) {
+    if (of->n > INT32_MAX)
         return "the arrays are too long for it";
-    }
     const int n = (int)of->n;
     const int status = cublas.set_pointer_mode(handle, on_device);
-    if (status) {
+    if (status)
         return failure(status);
-    }
-    if (of->type == GPUPOOL_F64) {
+    if (of->type == GPUPOOL_F64)
         return failure(cublas.ddot(handle, n, of->x, 1, of->y, 1, result));
-    }
-    if (of->type == GPUPOOL_F32) {
+    if (of->type == GPUPOOL_F32)
         return failure(cublas.sdot(handle, n, of->x, 1, of->y, 1, result));
-    }
     const cudaDataType type = of->type == GPUPOOL_F16 ? CUDA_R_16F : CUDA_R_16BF;
     return failure(
         cublas.mixed_dot(handle, n, of->x, type, 1, of->y, type, 1, result, type, CUDA_R_32F));

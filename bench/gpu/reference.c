@@ -24,17 +24,14 @@ static void round_sum(const reference *total, answer *rounded) {
     /* The leading 91 bits or more, with a last bit that stands for the rest, round as all would. */
     wide_integer leading = 0;
     int digit = REFERENCE_DIGITS;
-    while (digit > 0 && leading >> (3 * REFERENCE_DIGIT_BITS) == 0) {
+    while (digit > 0 && leading >> (3 * REFERENCE_DIGIT_BITS) == 0)
         leading = leading << REFERENCE_DIGIT_BITS | digits[--digit];
-    }
-    for (int lower = 0; lower < digit; lower++) {
+    for (int lower = 0; lower < digit; lower++)
         leading |= digits[lower] != 0;
-    }
     const int exponent = digit * REFERENCE_DIGIT_BITS + REFERENCE_LOWEST_EXPONENT;
     rounded->value = (double)sign * ldexp((double)leading, exponent);
-    if (element_is_integer(rounded->type) && leading != 0) {
+    if (element_is_integer(rounded->type) && leading != 0)
         rounded->integer = sign * (int64_t)(leading >> -exponent);
-    }
 }
 
 answer reference_round(const reference *total, gpupool_op op, gpupool_type type) {
@@ -54,17 +51,15 @@ answer reference_round(const reference *total, gpupool_op op, gpupool_type type)
 }
 
 bool answer_matches(const answer *right, const gpupool_result *result) {
-    if (right->op == GPUPOOL_NORM) {
+    if (right->op == GPUPOOL_NORM)
         return fabs(result->value - right->value) <= DBL_EPSILON * right->value;
-    }
     return result->value == right->value && result->integer == right->integer &&
            result->index == right->index;
 }
 
 bool answer_is_near(const answer *right, double value) {
-    if (op_is_extreme(right->op) || element_is_integer(right->type)) {
+    if (op_is_extreme(right->op) || element_is_integer(right->type))
         return value == right->value;
-    }
     const bool doubles = right->type == GPUPOOL_F64;
     const double relative = doubles ? 1e-9 : right->type == GPUPOOL_F32 ? 1e-3 : 2e-2;
     const double cancelled = (doubles ? 1e-14 : 2e-6) * right->magnitude;

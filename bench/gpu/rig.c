@@ -16,9 +16,8 @@ struct rig_buffer {
 };
 
 bool rig_fail(rig *self, const char *format, ...) {
-    if (atomic_exchange(&self->failed, true)) {
+    if (atomic_exchange(&self->failed, true))
         return false;
-    }
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(self->error, sizeof self->error, format, arguments);
@@ -61,9 +60,8 @@ static void *allocate_in_pool(rig *self, gpupool_memory_kind kind, int worker, s
 }
 
 void *rig_allocate_near(rig *self, int place, int worker, size_t bytes) {
-    if (place == PLACE_PINNED) {
+    if (place == PLACE_PINNED)
         return allocate_in_pool(self, GPUPOOL_PINNED, worker, bytes);
-    }
     void *const data = malloc(bytes);
     if (!data) {
         rig_fail(self, "out of memory for a buffer of %zu bytes", bytes);
@@ -93,9 +91,8 @@ static size_t read_number(const char *path, const char *label) {
             number = end == digits ? SIZE_MAX : value;
         }
     }
-    if (file) {
+    if (file)
         fclose(file);
-    }
     return number;
 }
 
@@ -109,17 +106,14 @@ static size_t host_room(void) {
 }
 
 size_t rig_room(rig *self, int place) {
-    if (!rig_is_device(self, place)) {
+    if (!rig_is_device(self, place))
         return host_room();
-    }
     size_t bytes = 0;
-    if (!rig_use(self, place) || !rig_cuda(self, gpu_runtime.free_memory(&bytes))) {
+    if (!rig_use(self, place) || !rig_cuda(self, gpu_runtime.free_memory(&bytes)))
         return 0;
-    }
     size_t sharers = 1;
-    for (int worker = 0; worker < self->gpus; worker++) {
+    for (int worker = 0; worker < self->gpus; worker++)
         sharers += worker != place && self->devices[worker] == self->devices[place];
-    }
     return bytes / 4 * 3 / sharers;
 }
 
@@ -141,41 +135,35 @@ gpupool_counters rig_counters(gpupool *pool) {
 
 static bool open_queue(rig *self, int worker) {
     gpupool_worker_info info = *GPUPOOL_WORKER_INFO();
-    if (!rig_check(self, gpupool_get_worker_info(self->pool, worker, &info))) {
+    if (!rig_check(self, gpupool_get_worker_info(self->pool, worker, &info)))
         return false;
-    }
     self->devices[worker] = info.device;
     return rig_use(self, worker) && rig_cuda(self, gpu_runtime.open_queue(&self->queues[worker]));
 }
 
 static int helper_count(void) {
     cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) > MOST_HELPERS) {
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) > MOST_HELPERS)
         return MOST_HELPERS;
-    }
     return CPU_COUNT(&allowed);
 }
 
 bool rig_open(rig *self, bench_run *run, const gpupool_config *config) {
     *self = (rig){.run = run, .pool = run_open_pool(run, config)};
-    if (!self->pool) {
+    if (!self->pool)
         return false;
-    }
     self->gpus = gpupool_gpu_count(self->pool);
     self->host_workers = gpupool_worker_count(self->pool) - self->gpus;
     self->devices = run_allocate(run, (size_t)self->gpus + 1, sizeof *self->devices);
     self->queues = run_allocate(run, (size_t)self->gpus + 1, sizeof *self->queues);
     /* Backwards, so that the first device ends up current. */
-    for (int worker = self->gpus - 1; worker >= 0; worker--) {
-        if (!open_queue(self, worker)) {
+    for (int worker = self->gpus - 1; worker >= 0; worker--)
+        if (!open_queue(self, worker))
             return false;
-        }
-    }
     self->helper_count = helper_count();
     self->helpers = team_start(self->helper_count);
-    if (!self->helpers) {
+    if (!self->helpers)
         return rig_fail(self, "cannot start %d threads", self->helper_count);
-    }
     self->parts = rig_allocate(self, PLACE_PINNED, GPU_REFERENCE_PARTS * sizeof(reference));
     return self->parts != NULL;
 }
@@ -190,15 +178,12 @@ bool rig_has_gpu(rig *self, const char *otherwise) {
 
 bool rig_close(rig *self) {
     team_stop(self->helpers);
-    for (int worker = 0; worker < self->gpus; worker++) {
-        if (self->queues[worker].stream && gpu_runtime.use_device(self->devices[worker]) == 0) {
+    for (int worker = 0; worker < self->gpus; worker++)
+        if (self->queues[worker].stream && gpu_runtime.use_device(self->devices[worker]) == 0)
             gpu_runtime.close_queue(&self->queues[worker]);
-        }
-    }
     const bool closed = run_close_pool(self->run, self->pool);
-    for (const rig_buffer *buffer = self->pageable; buffer; buffer = buffer->next) {
+    for (const rig_buffer *buffer = self->pageable; buffer; buffer = buffer->next)
         free(buffer->data);
-    }
     *self = (rig){.run = self->run};
     return closed;
 }

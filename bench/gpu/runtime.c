@@ -26,9 +26,8 @@ static void close_queue(gpu_queue *queue) {
         cudaStreamSynchronize(queue->stream);
         cudaStreamDestroy(queue->stream);
     }
-    if (queue->event) {
+    if (queue->event)
         cudaEventDestroy(queue->event);
-    }
     *queue = (gpu_queue){0};
 }
 
@@ -36,13 +35,11 @@ static int open_queue(gpu_queue *queue) {
     cudaStream_t stream = NULL;
     cudaEvent_t event = NULL;
     cudaError_t error = cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
-    if (!error) {
+    if (!error)
         error = cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming);
-    }
     *queue = (gpu_queue){.stream = stream, .event = event};
-    if (error) {
+    if (error)
         close_queue(queue);
-    }
     return (int)error;
 }
 
@@ -86,15 +83,12 @@ static int keep_freed_memory(bool keep) {
     cudaMemPool_t memory = NULL;
     int device = 0;
     cudaError_t error = cudaGetDevice(&device);
-    if (!error) {
+    if (!error)
         error = cudaDeviceGetDefaultMemPool(&memory, device);
-    }
-    if (!error) {
+    if (!error)
         error = cudaMemPoolSetAttribute(memory, cudaMemPoolAttrReleaseThreshold, &threshold);
-    }
-    if (!error && !keep) {
+    if (!error && !keep)
         error = cudaMemPoolTrimTo(memory, 0);
-    }
     return (int)error;
 }
 

@@ -76,9 +76,8 @@ static bool check_calls(bench_run *run, void *context) {
     const slice_calls *const way = context;
     for (size_t call = 0; call < way->calls; call++) {
         const answer *const right = slice_answer(way->cut, way->first + call);
-        if (!right || !expect_exact(way->cut->rig, right, &way->results[call])) {
+        if (!right || !expect_exact(way->cut->rig, right, &way->results[call]))
             return false;
-        }
     }
     return true;
 }

@@ -36,9 +36,8 @@ static void *serve(void *argument) {
 
 team *team_start(int member_count) {
     team *const members = calloc(1, sizeof *members + (size_t)member_count * sizeof(team_member));
-    if (!members) {
+    if (!members)
         return NULL;
-    }
     sem_init(&members->done, 0, 0);
     for (; members->count < member_count; members->count++) {
         team_member *const member = &members->members[members->count];
@@ -55,22 +54,19 @@ team *team_start(int member_count) {
 static void release(team *members, team_task *task, void *context) {
     members->task = task;
     members->context = context;
-    for (int member = 0; member < members->count; member++) {
+    for (int member = 0; member < members->count; member++)
         sem_post(&members->members[member].go);
-    }
 }
 
 void team_run(team *members, team_task *task, void *context) {
     release(members, task, context);
-    for (int member = 0; member < members->count; member++) {
+    for (int member = 0; member < members->count; member++)
         take(&members->done);
-    }
 }
 
 void team_stop(team *members) {
-    if (!members) {
+    if (!members)
         return;
-    }
     release(members, NULL, NULL);
     for (int member = 0; member < members->count; member++) {
         pthread_join(members->members[member].thread, NULL);

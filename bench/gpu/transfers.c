@@ -4,9 +4,8 @@ bool link_buffers_open(rig *owner, int worker, int host_place, size_t bytes, lin
     const size_t half = (bytes + 4 * KIB - 1) / (4 * KIB) * (4 * KIB);
     char *const device = rig_allocate(owner, worker, 2 * half);
     char *const host = device ? rig_allocate_near(owner, host_place, worker, 2 * half) : NULL;
-    if (!host) {
+    if (!host)
         return false;
-    }
     *link = (link_buffers){.up = {.to = device, .from = host, .place = worker},
                            .down = {.to = host + half, .from = device + half, .place = host_place}};
     return array_fill(owner, host_place, RANDOM_DOUBLES, host, half) &&
@@ -17,9 +16,8 @@ static bool clear_destinations(bench_run *run, void *context) {
     (void)run;
     const transfers *const set = context;
     bool cleared = true;
-    for (const flow *copy = set->flows; copy < set->flows + set->count && cleared; copy++) {
+    for (const flow *copy = set->flows; copy < set->flows + set->count && cleared; copy++)
         cleared = array_clear(set->rig, copy->place, copy->to, set->bytes);
-    }
     return cleared;
 }
 
@@ -32,9 +30,8 @@ static bool copy_once(const transfers *set) {
         copied = rig_check(set->rig,
                            gpupool_submit_copy(set->rig->pool, transfer, NULL, &set->jobs[index]));
     }
-    for (size_t index = 0; index < set->count; index++) {
+    for (size_t index = 0; index < set->count; index++)
         copied = rig_finish(set->rig, &set->jobs[index]) && copied;
-    }
     return copied;
 }
 
@@ -43,9 +40,8 @@ static bool copy_in_pool(bench_run *run, void *context, trial *figures) {
     const transfers *const set = context;
     const double begin = wall_seconds();
     bool copied = true;
-    for (int call = 0; call < set->calls && copied; call++) {
+    for (int call = 0; call < set->calls && copied; call++)
         copied = copy_once(set);
-    }
     figures->seconds = (wall_seconds() - begin) / set->calls;
     return copied;
 }
@@ -54,9 +50,8 @@ static bool check_destinations(bench_run *run, void *context) {
     (void)run;
     const transfers *const set = context;
     bool right = true;
-    for (const flow *copy = set->flows; copy < set->flows + set->count && right; copy++) {
+    for (const flow *copy = set->flows; copy < set->flows + set->count && right; copy++)
         right = array_verify(set->rig, copy->place, RANDOM_DOUBLES, copy->to, set->bytes);
-    }
     return right;
 }
 

@@ -25,9 +25,8 @@ static int enqueue_kernel(const waited_calls *calls, void *stream) {
 
 int launch_waited(const gpupool_context *context, void *argument) {
     const waited_calls *const calls = argument;
-    if (context->device >= 0) {
+    if (context->device >= 0)
         return enqueue_kernel(calls, context->stream);
-    }
     if (calls->kernel_ns) {
         const double begin = wall_seconds();
         struct timespec left = {.tv_sec = (time_t)(calls->kernel_ns / 1000000000),
@@ -55,9 +54,8 @@ static void handoff_set(handoff *shared, handoff_state state) {
 
 static handoff_state handoff_wait_while(handoff *shared, handoff_state state) {
     pthread_mutex_lock(&shared->lock);
-    while (shared->state == state) {
+    while (shared->state == state)
         pthread_cond_wait(&shared->changed, &shared->lock);
-    }
     const handoff_state next = shared->state;
     pthread_mutex_unlock(&shared->lock);
     return next;
@@ -75,9 +73,8 @@ static void *serve_handoffs(void *argument) {
 
 static void *serve_one_call(void *argument) {
     const waited_calls *const calls = argument;
-    if (rig_use(calls->rig, 0)) {
+    if (rig_use(calls->rig, 0))
         launch_and_wait(calls, true);
-    }
     return NULL;
 }
 
@@ -85,13 +82,11 @@ static bool call_pool(waited_calls *calls) {
     rig *const owner = calls->rig;
     const gpupool_call *const call =
         GPUPOOL_CALL(.function = launch_waited, .argument = calls, .on = GPUPOOL_WORKER(0));
-    if (calls->style == WAIT_POOL) {
+    if (calls->style == WAIT_POOL)
         return rig_check(owner, gpupool_launch(owner->pool, call));
-    }
     gpupool_job *job = NULL;
-    if (!rig_check(owner, gpupool_submit_launch(owner->pool, call, NULL, &job))) {
+    if (!rig_check(owner, gpupool_submit_launch(owner->pool, call, NULL, &job)))
         return false;
-    }
     while (!gpupool_job_test(job)) {
         /* The spinning is what is measured. */
     }
@@ -110,9 +105,8 @@ static bool make_call(handoff *shared) {
         handoff_wait_while(shared, HANDOFF_ASKED);
         return !atomic_load(&calls->rig->failed);
     case WAIT_THREAD:
-        if (pthread_create(&thread, NULL, serve_one_call, calls) != 0) {
+        if (pthread_create(&thread, NULL, serve_one_call, calls) != 0)
             return rig_fail(calls->rig, "cannot start a thread");
-        }
         pthread_join(thread, NULL);
         return !atomic_load(&calls->rig->failed);
     default:
@@ -128,13 +122,11 @@ static bool time_calls(bench_run *run, handoff *shared, trial *figures) {
     for (int call = 0; call < calls->calls; call++) {
         *calls->elapsed_ns = 0;
         const double begin = wall_seconds();
-        if (!make_call(shared)) {
+        if (!make_call(shared))
             return false;
-        }
         series_add(run, &latencies, wall_seconds() - begin);
-        if (*calls->elapsed_ns + 1 < calls->kernel_ns) {
+        if (*calls->elapsed_ns + 1 < calls->kernel_ns)
             return rig_fail(calls->rig, "wrong result: a wait ended before its kernel");
-        }
     }
     const double cpu = cpu_seconds() - cpu_begin;
     figures->extra[0] = cpu / (wall_seconds() - wall_begin);
@@ -146,12 +138,10 @@ static bool time_calls(bench_run *run, handoff *shared, trial *figures) {
 static bool make_calls(bench_run *run, void *context, trial *figures) {
     handoff shared = {
         .calls = context, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    if (shared.calls->style != WAIT_HANDOFF) {
+    if (shared.calls->style != WAIT_HANDOFF)
         return time_calls(run, &shared, figures);
-    }
-    if (pthread_create(&shared.thread, NULL, serve_handoffs, &shared) != 0) {
+    if (pthread_create(&shared.thread, NULL, serve_handoffs, &shared) != 0)
         return rig_fail(shared.calls->rig, "cannot start a thread");
-    }
     /* The first call waits for the thread to start, so it is not timed. */
     const bool timed = make_call(&shared) && time_calls(run, &shared, figures);
     handoff_set(&shared, HANDOFF_ENDING);

@@ -15,17 +15,15 @@ static bool copy_with_cuda(bench_run *run, void *context, trial *figures) {
     (void)figures;
     const copies *const work = context;
     const transfers *const set = &work->set;
-    if (work->host_place == PLACE_PAGEABLE) {
+    if (work->host_place == PLACE_PAGEABLE)
         return rig_cuda(set->rig, gpu_runtime.copy(set->flows->to, set->flows->from, set->bytes));
-    }
     int error = 0;
     for (size_t index = 0; index < set->count && !error; index++) {
         error = gpu_runtime.copy_async(set->flows[index].to, set->flows[index].from, set->bytes,
                                        work->queues[index].stream);
     }
-    for (size_t index = 0; index < set->count && !error; index++) {
+    for (size_t index = 0; index < set->count && !error; index++)
         error = gpu_runtime.spin(&work->queues[index]);
-    }
     return rig_cuda(set->rig, error);
 }
 
@@ -55,9 +53,8 @@ static bool open_copies(peers *self, int host_place, copies *work) {
     const size_t bytes = self->transfer;
     char *const device = peers_buffer(self, 0);
     char *const host = device ? peers_doubles(self, host_place, bytes) : NULL;
-    if (!host) {
+    if (!host)
         return false;
-    }
     *work = (copies){.shared = self,
                      .host_place = host_place,
                      .flows = {{.to = device, .from = host, .place = 0},

@@ -111,9 +111,8 @@ static void compare_tiles(peers *self, const char *name, int host_place, size_t 
     };
     if (open_pieces(self, host_place, &work)) {
         work.tiles = tiles;
-        for (work.count = 2048; ALL_TILES * tile_bytes(&work) > self->transfer;) {
+        for (work.count = 2048; ALL_TILES * tile_bytes(&work) > self->transfer;)
             work.count /= 2;
-        }
         if (measure_rounds(self->run, sides, 2, peers_many_rounds(self))) {
             const size_t bytes = tiles * tile_bytes(&work);
             peers_compare(self, &(comparison){.name = name,
@@ -176,9 +175,8 @@ static bool check_small(bench_run *run, void *context) {
     (void)run;
     const pieces *const work = context;
     bool right = fetch(work, work->count * SMALL_SPACING);
-    for (size_t index = 0; index < work->count && right; index++) {
+    for (size_t index = 0; index < work->count && right; index++)
         right = check_piece(work, index * SMALL_SPACING, small_source(work, index), SMALL_BYTES);
-    }
     return right;
 }
 
@@ -188,9 +186,8 @@ void rows_copy_small(peers *self) {
         {"small copies", next_turn, small_in_pool, check_small, &work},
         {"cudaMemcpyAsync", next_turn, small_with_cuda, check_small, &work},
     };
-    if (!open_pieces(self, PLACE_PINNED, &work)) {
+    if (!open_pieces(self, PLACE_PINNED, &work))
         return;
-    }
     work.count = self->quick ? 16 : 4096;
     if (measure_rounds(self->run, sides, 2, peers_many_rounds(self))) {
         const comparison compared = {.name = "up",

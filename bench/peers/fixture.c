@@ -8,9 +8,8 @@
 static double resident_bytes(void) {
     char line[128] = "";
     FILE *const file = fopen("/proc/self/statm", "re");
-    if (!file) {
+    if (!file)
         return NAN;
-    }
     const char *const second = fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
     fclose(file);
     return second ? strtod(second, NULL) * (double)sysconf(_SC_PAGESIZE) : NAN;
@@ -34,17 +33,13 @@ static integer_list start_cuda(const run_settings *settings, bool every_gpu, boo
     integer_list devices = settings->devices;
     int visible = 0;
     *started = gpu_runtime.count_devices && gpu_runtime.count_devices(&visible) == 0 && visible > 0;
-    if (*started && devices.count == 0) {
-        for (; (int)devices.count < visible && devices.count < LIST_CAPACITY; devices.count++) {
+    if (*started && devices.count == 0)
+        for (; (int)devices.count < visible && devices.count < LIST_CAPACITY; devices.count++)
             devices.values[devices.count] = (int)devices.count;
-        }
-    }
-    if (!every_gpu && devices.count > 1) {
+    if (!every_gpu && devices.count > 1)
         devices.count = 1;
-    }
-    for (size_t index = devices.count; *started && index > 0; index--) {
+    for (size_t index = devices.count; *started && index > 0; index--)
         *started = gpu_runtime.use_device(devices.values[index - 1]) == 0;
-    }
     return devices;
 }
 
@@ -58,17 +53,15 @@ static bool open_first_pool(peers *self, const integer_list *devices, bool on_gp
     take_footprint(on_gpu, &before);
     const double begin = wall_seconds();
     gpupool *const pool = run_open_pool(self->run, config);
-    if (!pool) {
+    if (!pool)
         return false;
-    }
     self->pool_start_seconds = wall_seconds() - begin;
     take_footprint(on_gpu, &after);
 
     self->started_gpus = gpupool_gpu_count(pool);
     int sharers = 1;
-    for (size_t index = 1; index < devices->count; index++) {
+    for (size_t index = 1; index < devices->count; index++)
         sharers += devices->values[index] == devices->values[0];
-    }
     self->start_growth.device = (after.device - before.device) / sharers;
     self->start_growth.host = (after.host - before.host) / fmax(1, self->started_gpus);
     return run_close_pool(self->run, pool);
@@ -79,13 +72,11 @@ static void choose_sizes(peers *self) {
     self->transfer = self->quick ? 256 * KIB : GIB;
     const size_t device_room = self->rig.gpus ? rig_room(&self->rig, 0) : SIZE_MAX;
     const size_t host_room = rig_room(&self->rig, PLACE_PAGEABLE);
-    while (self->large > device_room && self->large > 64 * MIB) {
+    while (self->large > device_room && self->large > 64 * MIB)
         self->large /= 2;
-    }
     while (2 * self->transfer > self->large ||
-           (4 * self->transfer > host_room && self->transfer > 32 * MIB)) {
+           (4 * self->transfer > host_room && self->transfer > 32 * MIB))
         self->transfer /= 2;
-    }
 }
 
 bool peers_open(peers *self, bench_run *run, bool start_every_gpu) {
@@ -99,9 +90,8 @@ bool peers_open(peers *self, bench_run *run, bool start_every_gpu) {
     const gpupool_config *const one_gpu =
         GPUPOOL_CONFIG(.devices = devices.count ? devices.values : NULL,
                        .device_count = devices.count > 0);
-    if (!open_first_pool(self, &devices, on_gpu) || !rig_open(&self->rig, run, one_gpu)) {
+    if (!open_first_pool(self, &devices, on_gpu) || !rig_open(&self->rig, run, one_gpu))
         return false;
-    }
     choose_sizes(self);
     self->outputs = rig_allocate(&self->rig, PLACE_PINNED, PEERS_OUTPUT_BYTES);
     self->scratch = rig_allocate(&self->rig, 0, CUB_SCRATCH_BYTES);
@@ -110,9 +100,8 @@ bool peers_open(peers *self, bench_run *run, bool start_every_gpu) {
 }
 
 bool peers_close(peers *self) {
-    if (self->blas) {
+    if (self->blas)
         gpu_blas.close(self->blas);
-    }
     return rig_close(&self->rig);
 }
 
@@ -127,9 +116,8 @@ gpupool *peers_new_pool(peers *self) {
 
 char *peers_buffer(peers *self, int place) {
     void **const buffer = &self->buffers[-place];
-    if (!*buffer) {
+    if (!*buffer)
         *buffer = rig_allocate(&self->rig, place, place == 0 ? self->large : 2 * self->transfer);
-    }
     return *buffer;
 }
 

@@ -27,9 +27,8 @@ static bool watch_new_pool(peers *self, size_t bytes, watched_pool *watched) {
     *watched = (watched_pool){
         .shared = self,
         .of = {.x = peers_doubles(self, PLACE_PAGEABLE, bytes), .n = bytes / sizeof(double)}};
-    if (!watched->of.x || !array_refer(&self->rig, PLACE_PAGEABLE, &watched->of, &watched->total)) {
+    if (!watched->of.x || !array_refer(&self->rig, PLACE_PAGEABLE, &watched->of, &watched->total))
         return false;
-    }
 #ifdef __GLIBC__
     /* Or the pool could grow unseen, into memory that earlier rows have freed. */
     malloc_trim(0);
@@ -67,9 +66,8 @@ static bool sum_and_sample(const watched_pool *watched, size_t parts, footprint 
     gpupool_job *job = NULL;
     bool sampled =
         rig_check(owner, gpupool_submit_reduce(watched->pool, reduction, NULL, &result, &job));
-    while (sampled && gpupool_job_wait(job, SAMPLE_NS) == GPUPOOL_ERROR_TIMEOUT) {
+    while (sampled && gpupool_job_wait(job, SAMPLE_NS) == GPUPOOL_ERROR_TIMEOUT)
         sampled = sample(watched, most);
-    }
     return rig_finish(owner, &job) && sampled && sample(watched, most) &&
            expect_exact(owner, &right, &result);
 }
@@ -124,9 +122,8 @@ void rows_memory_rest(peers *self) {
     watched_pool watched;
     footprint held = {0};
     if (watch_new_pool(self, self->transfer, &watched) && exercise(&watched) &&
-        sample(&watched, &held)) {
+        sample(&watched, &held))
         add_rest_rows(self, "after work", held);
-    }
     close_watched(&watched);
 }
 

@@ -60,9 +60,8 @@ static dot_function *load_openblas(void) {
     void (*set_threads)(int count) = NULL;
     const library_symbol symbols[] = {
         {"cblas_ddot", &dot}, {"openblas_set_num_threads", &set_threads}, {NULL, NULL}};
-    if (!library_load("POOLBENCH_OPENBLAS", files, symbols)) {
+    if (!library_load("POOLBENCH_OPENBLAS", files, symbols))
         return NULL;
-    }
     set_threads(1);
     return dot;
 }
@@ -79,9 +78,8 @@ static void compare_dots(peers *self, double *x, double *y, const char *suffix) 
     };
     if (!array_fill(&self->rig, PLACE_PAGEABLE, RANDOM_DOUBLES, x, bytes) ||
         !array_fill(&self->rig, PLACE_PAGEABLE, other, y, bytes) ||
-        !array_answer(&self->rig, PLACE_PAGEABLE, &exact.of, &exact.right)) {
+        !array_answer(&self->rig, PLACE_PAGEABLE, &exact.of, &exact.right))
         return;
-    }
     host_work fast = exact;
     fast.mode = GPUPOOL_FAST;
     variant sides[] = {
@@ -90,9 +88,8 @@ static void compare_dots(peers *self, double *x, double *y, const char *suffix) 
         {.name = "OpenBLAS", .work = dot_with_blas, .context = &exact},
     };
     const int rounds = peers_many_rounds(self);
-    if (!measure_rounds(self->run, sides, exact.blas_dot ? 3 : 2, rounds)) {
+    if (!measure_rounds(self->run, sides, exact.blas_dot ? 3 : 2, rounds))
         return;
-    }
     const char *const absent = "no OpenBLAS: its library was not found; POOLBENCH_OPENBLAS can "
                                "name it";
     for (int ours = 0; ours < 2; ours++) {
@@ -129,17 +126,14 @@ static inline __attribute__((always_inline)) double sum_in_lanes(const double *x
     size_t index = 0;
     for (; index + SUM_LANES <= n; index += SUM_LANES) {
 #pragma GCC unroll 32
-        for (size_t lane = 0; lane < SUM_LANES; lane++) {
+        for (size_t lane = 0; lane < SUM_LANES; lane++)
             lanes[lane] += x[index + lane];
-        }
     }
     double sum = 0;
-    for (; index < n; index++) {
+    for (; index < n; index++)
         sum += x[index];
-    }
-    for (size_t lane = 0; lane < SUM_LANES; lane++) {
+    for (size_t lane = 0; lane < SUM_LANES; lane++)
         sum += lanes[lane];
-    }
     return sum;
 }
 
@@ -155,12 +149,10 @@ __attribute__((target("avx2"))) static double sum_avx2(const double *x, size_t n
 
 static double plain_sum(const double *x, size_t n) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f")) {
+    if (__builtin_cpu_supports("avx512f"))
         return sum_avx512(x, n);
-    }
-    if (__builtin_cpu_supports("avx2")) {
+    if (__builtin_cpu_supports("avx2"))
         return sum_avx2(x, n);
-    }
 #endif
     return sum_in_lanes(x, n);
 }

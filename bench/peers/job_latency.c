@@ -44,9 +44,8 @@ static bool sum_alone(bench_run *run, void *context, trial *figures) {
     const tiny_sums *const sums = context;
     series latencies = {0};
     bool done = true;
-    for (int call = 0; call < sums->calls && done; call++) {
+    for (int call = 0; call < sums->calls && done; call++)
         done = time_tiny_sum(sums, GPUPOOL_NORMAL, &latencies);
-    }
     figures->seconds = series_median(&latencies);
     return done;
 }
@@ -64,9 +63,8 @@ void rows_job_lone(peers *self) {
         waited_variant("spinning wait", &spin),
     };
     if (!open_tiny_sums(self, TINY_ELEMENTS * sizeof(double), calls, &sums) ||
-        !measure(self->run, sides, COUNT_OF(sides))) {
+        !measure(self->run, sides, COUNT_OF(sides)))
         return;
-    }
     const double spinning = series_median(&sides[3].seconds);
     for (int ours = 0; ours < 2; ours++) {
         const comparison compared = {
@@ -151,9 +149,8 @@ static bool chain_in_stream(bench_run *run, void *context, trial *figures) {
     const chain *const work = context;
     const gpu_queue *const queue = &work->rig->queues[0];
     int error = 0;
-    for (size_t index = 0; index < work->length && !error; index++) {
+    for (size_t index = 0; index < work->length && !error; index++)
         error = gpu_kernels.step(work->links->counter, index, queue->stream);
-    }
     return rig_cuda(work->rig, error) && rig_cuda(work->rig, gpu_runtime.spin(queue));
 }
 
@@ -169,9 +166,8 @@ static bool check_chain(bench_run *run, void *context) {
 void rows_job_chain(peers *self) {
     chain work = {.rig = &self->rig, .length = self->quick ? 20 : 1000};
     work.links = run_allocate(self->run, work.length, sizeof *work.links);
-    for (size_t index = 0; index < work.length; index++) {
+    for (size_t index = 0; index < work.length; index++)
         work.links[index] = (chain_link){.counter = self->scratch, .position = index};
-    }
     variant sides[] = {
         {"chain", reset_chain, chain_in_pool, check_chain, &work},
         {"one stream", reset_chain, chain_in_stream, check_chain, &work},
@@ -226,9 +222,8 @@ static bool urgent_behind_backlog(bench_run *run, void *context, trial *figures)
         nanosleep(&(struct timespec){.tv_nsec = (long)(scramble((uint64_t)call) % 1000000)}, NULL);
         done = done && time_tiny_sum(&load->urgent, GPUPOOL_URGENT, &latencies);
     }
-    for (int slot = 0; slot < BACKLOG; slot++) {
+    for (int slot = 0; slot < BACKLOG; slot++)
         done = retire(load, slot) && done;
-    }
     figures->seconds = series_quantile(&latencies, 0.99);
     figures->extra[0] = series_median(&latencies);
     return done;
@@ -246,9 +241,8 @@ static bool one_long_reduction(bench_run *run, void *context, trial *figures) {
         done = rig_check(owner, gpupool_submit_reduce(owner->pool, &reduction, NULL,
                                                       &load->results[slot], &load->jobs[slot]));
     }
-    for (int slot = 0; slot < BACKLOG; slot++) {
+    for (int slot = 0; slot < BACKLOG; slot++)
         done = retire(load, slot) && done;
-    }
     figures->seconds = (wall_seconds() - begin) / BACKLOG;
     return done;
 }

@@ -39,9 +39,8 @@ static bool serve_in_pool(request *work) {
     gpupool *const pool = owner->pool;
     const size_t bytes = work->server->words * sizeof(uint32_t);
     if (!rig_check(owner,
-                   gpupool_alloc(pool, GPUPOOL_ALLOCATION(.bytes = bytes), &work->on_device))) {
+                   gpupool_alloc(pool, GPUPOOL_ALLOCATION(.bytes = bytes), &work->on_device)))
         return false;
-    }
     const gpupool_transfer *const up =
         GPUPOOL_TRANSFER(.to = work->on_device, .from = work->input, .bytes = bytes);
     const gpupool_call *const call = GPUPOOL_CALL(.function = launch_increment, .argument = work);
@@ -53,9 +52,8 @@ static bool serve_in_pool(request *work) {
     bool served = rig_check(owner, gpupool_submit_copy(pool, up, NULL, &jobs[0])) &&
                   rig_check(owner, gpupool_submit_launch(pool, call, after_up, &jobs[1])) &&
                   rig_check(owner, gpupool_submit_copy(pool, down, after_call, &jobs[2]));
-    for (int job = 2; job >= 0; job--) {
+    for (int job = 2; job >= 0; job--)
         served = rig_finish(owner, &jobs[job]) && served;
-    }
     return rig_check(owner, gpupool_free(pool, work->on_device, NULL)) && served;
 }
 
@@ -65,9 +63,8 @@ static bool serve_in_stream(request *work) {
     void *const stream = queue->stream;
     const size_t words = work->server->words;
     const size_t bytes = words * sizeof(uint32_t);
-    if (!rig_cuda(owner, gpu_runtime.allocate_async(&work->on_device, bytes, stream))) {
+    if (!rig_cuda(owner, gpu_runtime.allocate_async(&work->on_device, bytes, stream)))
         return false;
-    }
     const bool queued =
         rig_cuda(owner, gpu_runtime.copy_async(work->on_device, work->input, bytes, stream)) &&
         rig_cuda(owner, gpu_kernels.increment(work->on_device, words, stream)) &&
@@ -124,9 +121,8 @@ static bool check_outputs(bench_run *run, void *context) {
     (void)run;
     const server *const shared = ((side *)context)->server;
     bool right = true;
-    for (size_t word = 0; word < CLIENTS * shared->words && right; word++) {
+    for (size_t word = 0; word < CLIENTS * shared->words && right; word++)
         right = check_word(shared, &shared->inputs[word], &shared->outputs[word]);
-    }
     return right;
 }
 
@@ -165,14 +161,11 @@ void rows_job_request(peers *self) {
         (shared.clients || rig_fail(&self->rig, "cannot start %d threads", CLIENTS)) &&
         shared.inputs && shared.outputs &&
         array_fill(&self->rig, PLACE_PINNED, RANDOM_DOUBLES, shared.inputs, CLIENTS * bytes);
-    for (int client = 0; client < CLIENTS && ready; client++) {
+    for (int client = 0; client < CLIENTS && ready; client++)
         ready = rig_cuda(&self->rig, gpu_runtime.open_queue(&shared.queues[client]));
-    }
-    if (ready) {
+    if (ready)
         compare_servers(self, &shared);
-    }
-    for (int client = 0; client < CLIENTS; client++) {
+    for (int client = 0; client < CLIENTS; client++)
         gpu_runtime.close_queue(&shared.queues[client]);
-    }
     team_stop(shared.clients);
 }

@@ -23,9 +23,8 @@ bool run_empty_jobs(rig *owner, gpupool *pool, size_t count) {
     const gpupool_call *const call = GPUPOOL_CALL(.function = count_job, .argument = ran,
                                                   .on = GPUPOOL_WORKER(gpupool_gpu_count(pool)));
     gpupool_status status = GPUPOOL_OK;
-    for (size_t job = 0; job < count && status == GPUPOOL_OK; job++) {
+    for (size_t job = 0; job < count && status == GPUPOOL_OK; job++)
         status = gpupool_submit_launch(pool, call, NULL, NULL);
-    }
     const bool accepted = rig_check(owner, status);
     return rig_check(owner, gpupool_drain(pool)) && accepted &&
            (ran[0] == count || rig_fail(owner, "wrong result: %zu of %zu jobs ran", ran[0], count));
@@ -68,9 +67,8 @@ void rows_job_overhead(peers *self) {
                                           .peer = sides[1].seconds,
                                           .note = note});
     }
-    if (!absent) {
+    if (!absent)
         starpu_peer.stop();
-    }
 }
 
 static bool forget_sums(bench_run *run, void *context) {
@@ -88,9 +86,8 @@ static bool tiny_sums(bench_run *run, void *context, trial *figures) {
     const uint64_t launches = rig_counters(pool).launches;
     const double begin = wall_seconds();
     gpupool_status status = GPUPOOL_OK;
-    for (size_t job = 0; job < work->count && status == GPUPOOL_OK; job++) {
+    for (size_t job = 0; job < work->count && status == GPUPOOL_OK; job++)
         status = gpupool_submit_reduce(pool, &reduction, NULL, &work->results[job], NULL);
-    }
     const bool done = rig_drain(work->rig, rig_check(work->rig, status));
     figures->seconds = (wall_seconds() - begin) / (double)work->count;
     figures->extra[0] = (double)(rig_counters(pool).launches - launches) / (double)work->count;
@@ -101,9 +98,8 @@ static bool check_sums(bench_run *run, void *context) {
     (void)run;
     const many_jobs *const work = context;
     bool right = true;
-    for (size_t job = 0; job < work->count && right; job++) {
+    for (size_t job = 0; job < work->count && right; job++)
         right = expect_exact(work->rig, &work->right, &work->results[job]);
-    }
     return right;
 }
 
@@ -132,9 +128,8 @@ static void compare_counts(peers *self, variant way, many_jobs *many) {
 void rows_job_scale(peers *self) {
     many_jobs work = {.rig = &self->rig, .count = self->quick ? 500 : 1000000};
     compare_counts(self, (variant){.name = "empty jobs", .work = empty_jobs}, &work);
-    if (self->rig.gpus == 0) {
+    if (self->rig.gpus == 0)
         return;
-    }
     work.of = (operands){.x = self->scratch, .n = 256};
     work.results = rig_allocate(&self->rig, PLACE_PAGEABLE, work.count * sizeof *work.results);
     if (work.results &&

@@ -46,20 +46,17 @@ static bool names_group(const char *operand, const char *id) {
 }
 
 static bool is_chosen(const run_settings *settings, const char *id) {
-    for (int operand = 0; operand < settings->operand_count; operand++) {
-        if (names_group(settings->operands[operand], id)) {
+    for (int operand = 0; operand < settings->operand_count; operand++)
+        if (names_group(settings->operands[operand], id))
             return true;
-        }
-    }
     return settings->operand_count == 0;
 }
 
 static bool check_operand(bench_run *run, const char *operand) {
     const char *ids[COUNT_OF(groups) + 1] = {NULL};
     for (size_t group = 0; group < COUNT_OF(groups); group++) {
-        if (names_group(operand, groups[group].id)) {
+        if (names_group(operand, groups[group].id))
             return true;
-        }
         ids[group] = groups[group].id;
     }
     return run_reject_unknown(run, "row", operand, ids);
@@ -71,9 +68,8 @@ static void configure_peers(void) {
         {"OPENBLAS_NUM_THREADS", "1"}, {"STARPU_NCPU", "1"},   {"STARPU_NCUDA", "0"},
         {"STARPU_NOPENCL", "0"},       {"STARPU_SILENT", "1"}, {"STARPU_CATCH_SIGNALS", "0"},
     };
-    for (size_t variable = 0; variable < COUNT_OF(variables); variable++) {
+    for (size_t variable = 0; variable < COUNT_OF(variables); variable++)
         setenv(variables[variable][0], variables[variable][1], 1);
-    }
 }
 
 static void measure_group(peers *self, const row_group *group) {
@@ -89,11 +85,9 @@ static void measure_group(peers *self, const row_group *group) {
 
 static bool run_peers(bench_run *run) {
     const run_settings *const settings = run_get_settings(run);
-    for (int operand = 0; operand < settings->operand_count; operand++) {
-        if (!check_operand(run, settings->operands[operand])) {
+    for (int operand = 0; operand < settings->operand_count; operand++)
+        if (!check_operand(run, settings->operands[operand]))
             return false;
-        }
-    }
     configure_peers();
 
     peers self;
@@ -101,11 +95,9 @@ static bool run_peers(bench_run *run) {
     if (opened) {
         self.live = live;
         peers_add_table(&self);
-        for (size_t group = 0; group < COUNT_OF(groups) && !run_interrupted(); group++) {
-            if (is_chosen(settings, groups[group].id)) {
+        for (size_t group = 0; group < COUNT_OF(groups) && !run_interrupted(); group++)
+            if (is_chosen(settings, groups[group].id))
                 measure_group(&self, &groups[group]);
-            }
-        }
         peers_conclude(&self);
     }
     return peers_close(&self) && opened && self.failed == 0 && !run_interrupted();

@@ -30,13 +30,11 @@ static bool reduce_in_pool(bench_run *run, void *context, trial *figures) {
     reductions *const work = context;
     rig *const owner = &work->shared->rig;
     const gpupool_reduction reduction = reduction_of(&work->of, work->route);
-    if (work->blocking) {
+    if (work->blocking)
         return rig_check(owner, gpupool_reduce(owner->pool, &reduction, work->results));
-    }
     gpupool_status status = GPUPOOL_OK;
-    for (int job = 0; job < work->count && status == GPUPOOL_OK; job++) {
+    for (int job = 0; job < work->count && status == GPUPOOL_OK; job++)
         status = gpupool_submit_reduce(owner->pool, &reduction, NULL, &work->results[job], NULL);
-    }
     return rig_drain(owner, rig_check(owner, status));
 }
 
@@ -44,9 +42,8 @@ static bool check_pool(bench_run *run, void *context) {
     (void)run;
     reductions *const work = context;
     bool right = true;
-    for (int job = 0; job < work->count && right; job++) {
+    for (int job = 0; job < work->count && right; job++)
         right = expect_exact(&work->shared->rig, &work->right, &work->results[job]);
-    }
     return right;
 }
 
@@ -59,9 +56,8 @@ static bool reduce_with_cub(bench_run *run, void *context, trial *figures) {
     const gpu_queue *const queue = &shared->rig.queues[0];
     cub_result *const results = shared->outputs;
     int error = 0;
-    for (int job = 0; job < work->count && !error; job++) {
+    for (int job = 0; job < work->count && !error; job++)
         error = gpu_kernels.cub_reduce(&work->of, shared->scratch, &results[job], queue->stream);
-    }
     return rig_cuda(&shared->rig, error) && rig_cuda(&shared->rig, gpu_runtime.spin(queue));
 }
 
@@ -74,9 +70,8 @@ static bool reduce_with_blas(bench_run *run, void *context, trial *figures) {
     cub_result *const results = shared->scratch;
     const size_t bytes = (size_t)work->count * sizeof *results;
     const char *failure = NULL;
-    for (int job = 0; job < work->count && !failure; job++) {
+    for (int job = 0; job < work->count && !failure; job++)
         failure = gpu_blas.dot(shared->blas, &work->of, true, &results[job]);
-    }
     return peers_blas_check(shared, failure) &&
            rig_cuda(&shared->rig,
                     gpu_runtime.copy_async(shared->outputs, results, bytes, queue->stream)) &&
@@ -105,16 +100,14 @@ static bool check_peer(bench_run *run, void *context) {
     const reductions *const work = context;
     const cub_result *const results = work->shared->outputs;
     bool right = true;
-    for (int job = 0; job < work->count && right; job++) {
+    for (int job = 0; job < work->count && right; job++)
         right = check_peer_result(work, &results[job]);
-    }
     return right;
 }
 
 static const char *absent_peer(peers *self, gpupool_op op) {
-    if (op == GPUPOOL_DOT) {
+    if (op == GPUPOOL_DOT)
         return peers_blas(self) ? NULL : self->no_blas;
-    }
     return gpu_kernels.cub_has(op) ? NULL : "this toolkit's CUB has no 64-bit index for it";
 }
 
@@ -161,23 +154,19 @@ static bool fill_device(peers *self, pattern source) {
 void rows_reduce_stream(peers *self) {
     for (gpupool_type type = GPUPOOL_F64; type <= GPUPOOL_I64; type++) {
         const pattern source = {.type = type, .seed = 1};
-        if (!fill_device(self, source)) {
+        if (!fill_device(self, source))
             return;
-        }
-        for (gpupool_op op = GPUPOOL_SUM; op <= GPUPOOL_ARGMAX && !run_interrupted(); op++) {
-            if (!element_is_integer(type) || op == GPUPOOL_SUM || op_is_extreme(op)) {
+        for (gpupool_op op = GPUPOOL_SUM; op <= GPUPOOL_ARGMAX && !run_interrupted(); op++)
+            if (!element_is_integer(type) || op == GPUPOOL_SUM || op_is_extreme(op))
                 compare_on_device(self, op, source, false, element_bytes(type) == 2 ? 0.85 : 0.98);
-            }
-        }
     }
 }
 
 void rows_reduce_lone(peers *self) {
     for (gpupool_type type = GPUPOOL_F64; type <= GPUPOOL_F32; type++) {
         const pattern source = {.type = type, .seed = 1};
-        if (!fill_device(self, source)) {
+        if (!fill_device(self, source))
             return;
-        }
         compare_on_device(self, GPUPOOL_SUM, source, true, 0.85);
     }
 }
@@ -185,9 +174,8 @@ void rows_reduce_lone(peers *self) {
 void rows_reduce_wide(peers *self) {
     for (gpupool_type type = GPUPOOL_F64; type <= GPUPOOL_F32; type++) {
         const pattern source = {.type = type, .wide = true, .seed = 1};
-        if (!fill_device(self, source)) {
+        if (!fill_device(self, source))
             return;
-        }
         compare_on_device(self, GPUPOOL_SUM, source, false, 0.25);
         compare_on_device(self, GPUPOOL_DOT, source, false, 0.25);
     }

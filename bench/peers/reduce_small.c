@@ -27,9 +27,8 @@ static bool dot_with_blas(bench_run *run, void *context, trial *figures) {
         const operands of = slice_operands(dots->cut, dots->data, slice);
         failure = gpu_blas.dot(shared->blas, &of, dots->results_on_device, &results[slice]);
     }
-    if (failure || !dots->results_on_device) {
+    if (failure || !dots->results_on_device)
         return peers_blas_check(shared, failure);
-    }
     const gpu_queue *const queue = &shared->rig.queues[0];
     const size_t bytes = dots->cut->count * sizeof *results;
     return rig_cuda(&shared->rig,
@@ -43,9 +42,8 @@ static bool check_dots(bench_run *run, void *context) {
     const double *const results = dots->shared->outputs;
     for (size_t slice = 0; slice < dots->cut->count; slice++) {
         const answer *const right = slice_answer(dots->cut, slice);
-        if (!right || !expect_near(&dots->shared->rig, right, results[slice], "cuBLAS")) {
+        if (!right || !expect_near(&dots->shared->rig, right, results[slice], "cuBLAS"))
             return false;
-        }
     }
     return true;
 }
@@ -57,9 +55,8 @@ void rows_reduce_small(peers *self) {
     const size_t count = fitting < 4096 ? fitting : 4096;
     const double *const on_host = peers_doubles(self, PLACE_PAGEABLE, count * dot_bytes);
     const double *const data = on_host ? peers_doubles(self, 0, count * dot_bytes) : NULL;
-    if (!data) {
+    if (!data)
         return;
-    }
     slices cut = slices_cut(&self->rig, GPUPOOL_DOT, on_host, count * 2 * n, n, count);
     slice_calls ours = {.cut = &cut, .data = data, .queued = true, .calls = count};
     blas_dots blocking = {.shared = self, .cut = &cut, .data = data};
@@ -69,9 +66,8 @@ void rows_reduce_small(peers *self) {
         {"cublasDdot", forget_dots, dot_with_blas, check_dots, &blocking},
         {"cublasDdot, one wait", forget_dots, dot_with_blas, check_dots, &queued},
     };
-    if (!measure(self->run, sides, peers_blas(self) ? 3 : 1)) {
+    if (!measure(self->run, sides, peers_blas(self) ? 3 : 1))
         return;
-    }
     const double one_wait = series_median(&sides[2].seconds);
     const char *const also = self->blas
                                  ? run_format(self->run, "peer with device results and one wait %s",

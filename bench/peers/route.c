@@ -34,18 +34,16 @@ static bool measure_size(sweep *sizes, size_t n) {
     }
     const int rounds = n >= LONG_ELEMENTS ? peers_few_rounds(self) : run_get_settings(run)->repeats;
     if (!slices_teach(&cut, sizes->data) ||
-        !measure_rounds(run, sides, (size_t)route_count, rounds)) {
+        !measure_rounds(run, sides, (size_t)route_count, rounds))
         return false;
-    }
 
     result_row *const row = table_add_row(sizes->table);
     const variant *best = &sides[GPUPOOL_ROUTE_CALLER];
     for (int route = 0; route < route_count; route++) {
         row_samples(row, sides[route].name, sides[route].seconds);
         if (route != GPUPOOL_ROUTE_AUTO &&
-            series_median(&sides[route].seconds) < series_median(&best->seconds)) {
+            series_median(&sides[route].seconds) < series_median(&best->seconds))
             best = &sides[route];
-        }
     }
     const slice_calls *const chosen = &ways[GPUPOOL_ROUTE_AUTO];
     const char *const taken = route_name(chosen->results[chosen->calls - 1].route);
@@ -80,12 +78,10 @@ static void sweep_memory(peers *self, result_table *table, const char *memory, i
         .worst_ratio = INFINITY,
     };
     bool measured = sizes.data != NULL;
-    for (size_t n = 100; n <= sizes.length && measured; n = next_size(n, sizes.length)) {
+    for (size_t n = 100; n <= sizes.length && measured; n = next_size(n, sizes.length))
         measured = measure_size(&sizes, n);
-    }
-    if (measured) {
+    if (measured)
         peers_compare(self, &sizes.worst);
-    }
     peers_settle(self, memory);
 }
 
@@ -103,8 +99,7 @@ void rows_route_auto(peers *self) {
     };
     result_table *const table =
         result_add_table(self->run, "routes", "route.auto by size: one exact sum", columns);
-    if (self->rig.gpus > 0) {
+    if (self->rig.gpus > 0)
         sweep_memory(self, table, "pinned", PLACE_PINNED);
-    }
     sweep_memory(self, table, "pageable", PLACE_PAGEABLE);
 }

@@ -42,9 +42,8 @@ static void print_live(const peers *self, const row_cells *cells) {
         fprintf(stderr, " %7.3f %s %-5g", cells->ratio,
                 cells->ratio >= cells->target ? "meets " : "MISSES", cells->target);
     }
-    if (cells->ours) {
+    if (cells->ours)
         fprintf(stderr, " pool %s, peer %s", cells->ours, cells->peer ? cells->peer : "absent");
-    }
     fprintf(stderr, " %s\n", cells->note ? cells->note : "");
 }
 
@@ -66,20 +65,17 @@ static result_row *add_row(peers *self, const row_cells *cells) {
     } else {
         row_boolean(row, "met", false);
         self->missed++;
-        if (!strstr(self->misses, self->id)) {
+        if (!strstr(self->misses, self->id))
             self->misses = run_format(self->run, "%s %s", self->misses, self->id);
-        }
     }
-    if (self->live) {
+    if (self->live)
         print_live(self, cells);
-    }
     return row;
 }
 
 static const char *side_text(peers *self, const series *seconds, double bytes) {
-    if (seconds->count == 0) {
+    if (seconds->count == 0)
         return NULL;
-    }
     const double median = series_median(seconds);
     return bytes > 0 ? run_quantity(self->run, bytes / median, UNIT_BYTES_PER_SECOND)
                      : run_quantity(self->run, median, UNIT_SECONDS);
@@ -123,12 +119,10 @@ result_row *peers_compare(peers *self, const comparison *sides) {
         row_samples(row, "ratio", series_rate(self->run, peer, &sides->ours));
         row_number(row, "ratio", cells.ratio);
     }
-    if (sides->launches.count > 0) {
+    if (sides->launches.count > 0)
         row_number(row, "launches_per_job", series_median(&sides->launches));
-    }
-    if (sides->bytes > 0) {
+    if (sides->bytes > 0)
         row_integer(row, "bytes", (int64_t)sides->bytes);
-    }
     return row;
 }
 
@@ -161,18 +155,15 @@ void peers_skip(peers *self, const char *name, const char *reason) {
 
 void peers_settle(peers *self, const char *name) {
     rig *const shared = &self->rig;
-    if (!atomic_load(&shared->failed)) {
+    if (!atomic_load(&shared->failed))
         return;
-    }
     /* A case that gave up half way may have left work in flight. */
     gpupool_drain(shared->pool);
-    if (shared->gpus > 0) {
+    if (shared->gpus > 0)
         gpu_runtime.spin(&shared->queues[0]);
-    }
     peers_skip(self, name, run_format(self->run, "failed: %s", shared->error));
-    if (self->failed++ == 0) {
+    if (self->failed++ == 0)
         self->first_failure = run_format(self->run, "%s (%s): %s", self->id, name, shared->error);
-    }
     atomic_store(&shared->failed, false);
 }
 
@@ -187,9 +178,8 @@ int peers_many_rounds(const peers *self) {
 void peers_conclude(peers *self) {
     bench_run *const run = self->run;
     const int judged = self->met + self->missed;
-    if (self->quick) {
+    if (self->quick)
         result_left_out(run, "The full sizes: the targets are not meant for those of --quick.");
-    }
     if (self->failed > 0) {
         result_verdict(run, "%d of the rows failed, and their notes say why. The first is %s",
                        self->failed, self->first_failure);

@@ -44,19 +44,16 @@ static bool load(void) {
 }
 
 static const char *start(void) {
-    if (!load()) {
+    if (!load())
         return "its library was not found; POOLBENCH_STARPU can name it";
-    }
     /* StarPU moves the calling thread about while it measures the machine. */
     cpu_set_t allowed;
     const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
     const int error = starpu.init(NULL);
-    if (known) {
+    if (known)
         sched_setaffinity(0, sizeof allowed, &allowed);
-    }
-    if (error) {
+    if (error)
         return "starpu_init failed";
-    }
     starpu.pause();
     return NULL;
 }

@@ -44,9 +44,8 @@ static void busy_kernel(void *argument) {
     while (nanosleep(&left, &left) != 0) {
         /* A signal came. */
     }
-    if (elapsed_ns) {
+    if (elapsed_ns)
         *elapsed_ns = given->number;
-    }
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes it
@@ -57,9 +56,8 @@ static int busy(uint64_t duration_ns, uint64_t *elapsed_ns, void *stream) {
 static void step_kernel(void *argument) {
     const arguments *const given = argument;
     uint64_t *const counter = standin_memory(given->output, sizeof *counter);
-    if (counter && *counter == given->number) {
+    if (counter && *counter == given->number)
         ++*counter;
-    }
 }
 
 static int step(uint64_t *counter, uint64_t expected, void *stream) {
@@ -69,9 +67,8 @@ static int step(uint64_t *counter, uint64_t expected, void *stream) {
 static void increment_kernel(void *argument) {
     const arguments *const given = argument;
     uint32_t *const words = standin_memory(given->output, given->number * sizeof *words);
-    for (size_t index = 0; words && index < given->number; index++) {
+    for (size_t index = 0; words && index < given->number; index++)
         words[index]++;
-    }
 }
 
 static int increment(uint32_t *words, size_t n, void *stream) {
@@ -82,9 +79,8 @@ static void fill_kernel(void *argument) {
     const arguments *const given = argument;
     const pattern source = given->source;
     void *const array = standin_memory(given->output, given->number * element_bytes(source.type));
-    for (size_t index = 0; array && index < given->number; index++) {
+    for (size_t index = 0; array && index < given->number; index++)
         element_store(source.type, array, index, pattern_bits(source, index));
-    }
 }
 
 static int fill(pattern source, void *array, size_t n, void *stream) {
@@ -97,11 +93,9 @@ static void compare_kernel(void *argument) {
     const operands *const of = &given->of;
     uint64_t *const differs = standin_memory(given->output, sizeof *differs);
     const bool reached = reach(&given->of) && differs;
-    for (size_t index = 0; reached && index < of->n; index++) {
-        if (element_load(of->type, of->x, index) != pattern_bits(given->source, index)) {
+    for (size_t index = 0; reached && index < of->n; index++)
+        if (element_load(of->type, of->x, index) != pattern_bits(given->source, index))
             *differs = 1;
-        }
-    }
 }
 
 static int compare(pattern source, const void *array, size_t n, uint64_t *differs, void *stream) {
@@ -113,13 +107,11 @@ static int compare(pattern source, const void *array, size_t n, uint64_t *differ
 static void refer_kernel(void *argument) {
     arguments *const given = argument;
     reference *const parts = standin_memory(given->output, GPU_REFERENCE_PARTS * sizeof *parts);
-    if (!reach(&given->of) || !parts) {
+    if (!reach(&given->of) || !parts)
         return;
-    }
     memset(parts, 0, GPU_REFERENCE_PARTS * sizeof *parts);
-    for (size_t index = is_spoiled("reference"); index < given->of.n; index++) {
+    for (size_t index = is_spoiled("reference"); index < given->of.n; index++)
         reference_add(&parts[index / 64 % GPU_REFERENCE_PARTS], &given->of, index);
-    }
 }
 
 static int refer(const operands *of, reference *parts, void *stream) {
@@ -147,17 +139,15 @@ static double plain_reduce(const operands *of, int64_t *winner) {
 static void cub_kernel(void *argument) {
     arguments *const given = argument;
     cub_result *const result = standin_memory(given->output, sizeof *result);
-    if (!reach(&given->of) || !result) {
+    if (!reach(&given->of) || !result)
         return;
-    }
     const double value = plain_reduce(&given->of, &result->index) + is_spoiled("cub");
-    if (element_is_integer(given->of.type)) {
+    if (element_is_integer(given->of.type))
         result->value.integer = (int64_t)value;
-    } else if (given->of.type == GPUPOOL_F64) {
+    else if (given->of.type == GPUPOOL_F64)
         result->value.f64 = value;
-    } else {
+    else
         result->value.narrow = (float)value;
-    }
 }
 
 static bool cub_has(gpupool_op op) {
@@ -183,9 +173,8 @@ const gpu_kernel_calls gpu_kernels = {
 
 /* The handle is the stream. Naming any library stands for one that is missing. */
 static const char *open_blas(void *stream, void **handle) {
-    if (getenv("POOLBENCH_CUBLAS")) {
+    if (getenv("POOLBENCH_CUBLAS"))
         return "the stand-in loads no library";
-    }
     *handle = stream;
     return NULL;
 }
@@ -209,9 +198,8 @@ static void dot_kernel(void *argument) {
 static const char *dot(void *handle, const operands *of, bool on_device, void *result) {
     int error =
         launch(handle, dot_kernel, (arguments){.of = *of, .output = result, .number = on_device});
-    if (!error && !on_device) {
+    if (!error && !on_device)
         error = (int)cudaStreamSynchronize(handle);
-    }
     return error ? gpu_runtime.error_text(error) : NULL;
 }
 
