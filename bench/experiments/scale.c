@@ -2,7 +2,8 @@
 #include "gpu/arrays.h"
 
 enum {
-    ARRAYS = 2
+    ARRAYS = 2,
+    SHORT_ELEMENTS = 1 << 23 /* even an upload of so few takes about a millisecond */
 };
 
 typedef enum source {
@@ -193,7 +194,8 @@ static bool measure_source(experiment *self, source from) {
     const char *const name = run_format(run, "%s on %d", source_names[from], self->workers);
     const size_t count = self->rig.gpus > 0 ? METHOD_COUNT : 1;
     attempt work = {.shared = self, .from = from};
-    const int calls = from == SOURCE_RESIDENT ? short_work_calls(run) : 1;
+    const bool is_short = from == SOURCE_RESIDENT || elements <= SHORT_ELEMENTS;
+    const int calls = is_short ? short_work_calls(run) : 1;
     variant variants[METHOD_COUNT] = {
         {.name = name, .work = sum_in_pool, .context = &work, .calls = calls},
         {.name = name, .work = sum_on_one_thread, .context = &work, .calls = calls},
@@ -377,7 +379,7 @@ const bench_command scale_command = {
         "Sums two arrays of floats that are resident on the GPUs, in pinned memory and in pageable "
         "memory. The pool's exact sum is timed beside CUB's ordinary one, fed by a single thread "
         "for all cards and by threads started for the call. The clock stops when the total is on "
-        "the host. A resident sum is short, so each method makes several in a row. The last three "
+        "the host. Where a sum is short, each method makes several in a row. The last three "
         "columns are the mean of the pool's workers.",
     .examples = (const char *const[]){"poolbench scale", "poolbench scale --elements 1e9",
                                       "poolbench scale --devices 0,2", NULL},

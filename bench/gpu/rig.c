@@ -170,7 +170,7 @@ bool rig_open(rig *self, bench_run *run, const gpupool_config *config) {
 
 bool rig_has_gpu(rig *self, const char *otherwise) {
     if (self->gpus == 0) {
-        result_left_out(self->run, "%s. There is no GPU: %s", otherwise,
+        result_left_out(self->run, "%s. There is no GPU: %s.", otherwise,
                         gpupool_no_gpu_reason(self->pool));
     }
     return self->gpus > 0;

@@ -58,7 +58,7 @@ class Scale(unittest.TestCase):
         for row, alone in zip(result["rows"], itertools.cycle(result["rows"][:9])):
             self.assertAlmostEqual(row["speed_up"] * row["seconds"] / alone["seconds"], 1, 4)
             self.assertAlmostEqual(row["efficiency"] * row["workers"] / row["speed_up"], 1, 4)
-            self.assertEqual(row["calls"], 2 if row["data"] == "resident" else 1)
+            self.assertEqual(row["calls"], 2)
             self.assertEqual(row["compute"] is not None, row["method"] == "pool")
         self.assertIn("resident", result["verdicts"][0])
 
