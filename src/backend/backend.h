@@ -119,6 +119,7 @@ typedef struct gp_batch {
     int lane;
     unsigned slot;
     bool lane_was_idle;
+    bool brief;         /* it should be over within microseconds of the batch before it */
     bool waits_briefly; /* what it follows will be over within microseconds */
     uint32_t follows;   /* a bit for each other lane whose batch in follow_slot comes first */
     uint8_t follow_slot[GP_MAX_LANES];

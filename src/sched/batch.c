@@ -163,10 +163,12 @@ static gp_batch *take_from(gp_worker *worker, gp_station *station, gp_role role)
     batch->launches = 0;
     batch->failure.status = GPUPOOL_OK;
     start_part(worker, batch, part);
-    if (!gp_worker_is_host(worker))
+    if (!gp_worker_is_host(worker)) {
         fill_batch(worker, batch, behind);
-    else if (behind)
+        batch->brief = gp_batch_is_brief(worker, batch);
+    } else if (behind) {
         gp_job_prefetch(behind->job);
+    }
     if (worker->faulted)
         gp_batch_fail(batch, NULL, gp_failure_raise(&worker->fault));
     return batch;

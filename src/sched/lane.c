@@ -14,7 +14,7 @@ static uintptr_t *brief_entry(gp_worker *worker, const gp_task *task) {
     return &worker->brief_functions[(uintptr_t)task->call.function % GP_BRIEF_FUNCTIONS];
 }
 
-static bool is_brief_batch(gp_worker *worker, const gp_batch *batch) {
+bool gp_batch_is_brief(gp_worker *worker, const gp_batch *batch) {
     const gp_task *task = batch->tasks;
     if (!batch->waits_briefly || task->kind == GP_TASK_WAIT)
         return false;
@@ -45,11 +45,10 @@ void gp_batch_started(gp_worker *worker, gp_batch *batch) {
     lane->calls += batch->tasks->kind == GP_TASK_CALL;
     if (gp_worker_is_host(worker))
         return;
-    const bool brief = is_brief_batch(worker, batch);
-    if (!brief)
+    if (!batch->brief)
         lane->brief_from = lane->started;
     /* Brief launches keep the turn for a while, so that the copies around them gather and fuse. */
-    if (brief && batch->tasks->kind == GP_TASK_CALL && worker->normal_turn == 0 &&
+    if (batch->brief && batch->tasks->kind == GP_TASK_CALL && worker->normal_turn == 0 &&
         ++worker->brief_streak % BRIEF_TURNS != 0)
         worker->normal_turn = UINT_MAX;
     note_fault(worker, batch);

@@ -279,6 +279,7 @@ gpupool_job *gp_worker_take_callback(gp_worker *worker);
 
 /* The next batch that has room on its lane, or null. */
 gp_batch *gp_batch_take(gp_worker *worker);
+bool gp_batch_is_brief(gp_worker *worker, const gp_batch *batch);
 void gp_batch_started(gp_worker *worker, gp_batch *batch);
 void gp_batch_ended(gp_worker *worker, gp_batch *batch);
 void gp_account_batch(gp_worker *worker, const gp_batch *batch);

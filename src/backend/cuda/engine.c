@@ -136,11 +136,14 @@ static void close_lane(gp_cuda_engine *engine, const gp_cuda_lane *lane) {
     if (lane->landing)
         gp_cuda_release(engine, lane->landing);
     for (int slot = 0; slot < GP_LANE_SLOTS; slot++) {
-        if (lane->slots[slot].begin)
-            (void)cudaEventDestroy(lane->slots[slot].begin);
-        if (lane->slots[slot].end)
-            (void)cudaEventDestroy(lane->slots[slot].end);
+        const gp_cuda_slot *const each = &lane->slots[slot];
+        const cudaEvent_t events[] = {each->begin, each->loud, each->quiet};
+        for (size_t i = 0; i < sizeof events / sizeof *events; i++)
+            if (events[i])
+                (void)cudaEventDestroy(events[i]);
     }
+    if (lane->aside)
+        (void)cudaStreamDestroy(lane->aside);
     if (lane->stream)
         (void)cudaStreamDestroy(lane->stream);
 }

@@ -6,6 +6,7 @@
 #include "device.h"
 
 #include <cuda_runtime_api.h>
+#include <stdatomic.h>
 
 enum {
     GP_TABLE_BYTES = GP_BATCH_WEIGHT * (sizeof(gp_device_reduction) + sizeof(gp_outcome)),
@@ -14,9 +15,11 @@ enum {
 
 typedef struct gp_cuda_slot {
     cudaEvent_t begin;
-    cudaEvent_t end; /* made for blocking waits */
-    char *table;     /* pinned: the batch's descriptors and results */
-    bool enqueued;   /* the stream may hold work of this batch */
+    cudaEvent_t loud;         /* a thread can sleep on it, at the price of an interrupt each time */
+    cudaEvent_t quiet;        /* raises none */
+    _Atomic(cudaEvent_t) end; /* the one of those two that ends the batch */
+    char *table;              /* pinned: the batch's descriptors and results */
+    bool enqueued;            /* the stream may hold work of this batch */
     bool begin_recorded;
     bool end_recorded;
 } gp_cuda_slot;
@@ -36,7 +39,8 @@ typedef struct gp_cuda_lane {
     /* The watcher's: the latest event that it timed, and when that happened on the host's clock. */
     cudaEvent_t reference;
     int64_t reference_ns;
-    int64_t lateness_ns;                  /* of a timer, after a long sleep */
+    cudaStream_t aside;  /* where it sleeps on a quiet event after all; made on first need */
+    int64_t lateness_ns; /* of a timer, after a long sleep */
     gp_cuda_pace paces[GP_ROLE_COUNT][2]; /* also the watcher's; of reductions, then copies */
 } gp_cuda_lane;
 
@@ -89,6 +93,8 @@ cudaError_t gp_cuda_settle(const gp_cuda_engine *engine);
 /* Sleeps on the clock for as long as the batch is sure to take. */
 void gp_cuda_pace_wait(gp_cuda_lane *lane, const gp_batch *batch);
 bool gp_cuda_approach(void *handle, const gp_batch *batch);
+/* Gives brief work a moment to end, and returns what a query of its event then says. */
+cudaError_t gp_cuda_gather(cudaEvent_t event);
 void gp_cuda_pace_learn(gp_cuda_lane *lane, const gp_batch *batch);
 
 /* memory.c and peer.c */

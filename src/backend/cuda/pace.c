@@ -17,9 +17,9 @@ enum {
     MARGIN_NS = 40000,
     LATEST_NS = 400000,
     TRUSTED_SAMPLES = 2,
-    /* Launches in quick succession are collected this far apart. Waiting on each one's event would
-     * take the driver's lock from the worker, launch after launch. */
-    GATHER_NS = 35000
+    /* A quiet event gets this many naps, each twice the last, before it is slept on. */
+    GATHER_NAPS = 4,
+    GATHER_NS = 30000
 };
 
 static size_t bytes_of(const gp_batch *batch) {
@@ -35,8 +35,6 @@ static gp_cuda_pace *pace_of(gp_cuda_lane *lane, const gp_batch *batch) {
 
 static int64_t earliest_end(gp_cuda_lane *lane, const gp_batch *batch, int64_t now_ns) {
     const gp_cuda_pace *const pace = pace_of(lane, batch);
-    if (batch->tasks->kind == GP_TASK_CALL)
-        return batch->lane_was_idle ? now_ns : now_ns + GATHER_NS;
     const double duration_ns = pace->ns_per_byte * (double)bytes_of(batch);
     if (pace->samples < TRUSTED_SAMPLES || duration_ns < SHORTEST_NS)
         return now_ns;
@@ -68,6 +66,15 @@ void gp_cuda_pace_wait(gp_cuda_lane *lane, const gp_batch *batch) {
     const int64_t until_ns = earliest_end(lane, batch, now_ns);
     if (until_ns > now_ns && cudaEventQuery(lane->slots[batch->slot].end) == cudaErrorNotReady)
         sleep_until(until_ns + SLACK_NS);
+}
+
+cudaError_t gp_cuda_gather(cudaEvent_t event) {
+    cudaError_t error = cudaEventQuery(event);
+    for (int nap = 0; nap < GATHER_NAPS && error == cudaErrorNotReady; nap++) {
+        sleep_until(gp_now_ns() + ((int64_t)GATHER_NS << nap));
+        error = cudaEventQuery(event);
+    }
+    return error;
 }
 
 void gp_cuda_pace_learn(gp_cuda_lane *lane, const gp_batch *batch) {

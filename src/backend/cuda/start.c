@@ -172,19 +172,24 @@ static void start_copies(const launcher *self) {
                  (cudaError_t)gp_device_copy_many(entries, count, longest, self->lane->stream));
 }
 
-static cudaError_t create_events(gp_cuda_slot *slot) {
+/* An interrupt costs its CPU up to 40 us, ten times a launch, so brief work ends quietly. */
+static cudaError_t choose_events(gp_cuda_slot *slot, const gp_batch *batch) {
+    cudaEvent_t *const end = batch->brief ? &slot->quiet : &slot->loud;
     cudaError_t error = cudaSuccess;
     if (!slot->begin)
         error = cudaEventCreateWithFlags(&slot->begin, cudaEventDefault);
-    if (!slot->end && error == cudaSuccess)
-        error = cudaEventCreateWithFlags(&slot->end, cudaEventBlockingSync);
+    if (!*end && error == cudaSuccess)
+        error =
+            cudaEventCreateWithFlags(end, batch->brief ? cudaEventDefault : cudaEventBlockingSync);
+    if (error == cudaSuccess)
+        slot->end = *end;
     return error;
 }
 
 /* A batch that runs straight after another begins when that one ends, and needs no timestamp. */
 static cudaError_t open_batch(const launcher *self) {
     const gp_batch *const batch = self->batch;
-    cudaError_t error = create_events(self->slot);
+    cudaError_t error = choose_events(self->slot, batch);
     for (int lane = 0; batch->follows >> lane != 0 && error == cudaSuccess; lane++)
         if (batch->follows >> lane & 1)
             error = cudaStreamWaitEvent(

@@ -13,15 +13,32 @@ static cudaError_t await(cudaEvent_t event, bool recorded, cudaStream_t stream) 
     return cudaStreamSynchronize(stream);
 }
 
-cudaError_t gp_cuda_settle(const gp_cuda_engine *engine) {
+static cudaError_t settle(cudaStream_t stream) {
+    const unsigned flags = cudaEventBlockingSync | cudaEventDisableTiming;
     cudaEvent_t event = NULL;
-    const bool created = cudaEventCreateWithFlags(
-                             &event, cudaEventBlockingSync | cudaEventDisableTiming) == cudaSuccess;
-    const bool recorded = created && cudaEventRecord(event, engine->memory_stream) == cudaSuccess;
-    const cudaError_t error = await(event, recorded, engine->memory_stream);
+    const bool created = cudaEventCreateWithFlags(&event, flags) == cudaSuccess;
+    const bool recorded = created && cudaEventRecord(event, stream) == cudaSuccess;
+    const cudaError_t error = await(event, recorded, stream);
     if (created)
         (void)cudaEventDestroy(event);
     return error;
+}
+
+cudaError_t gp_cuda_settle(const gp_cuda_engine *engine) {
+    return settle(engine->memory_stream);
+}
+
+/* Work that was expected to be brief and is not is slept on through a stream of its own, since
+ * the lane's may hold later work by now. */
+static cudaError_t await_quiet(gp_cuda_lane *lane, cudaEvent_t event) {
+    cudaError_t error = gp_cuda_gather(event);
+    if (error == cudaSuccess)
+        return error;
+    error =
+        lane->aside ? cudaSuccess : cudaStreamCreateWithFlags(&lane->aside, cudaStreamNonBlocking);
+    if (error == cudaSuccess)
+        error = cudaStreamWaitEvent(lane->aside, event, 0);
+    return error == cudaSuccess ? settle(lane->aside) : await(event, true, lane->stream);
 }
 
 static bool measure(cudaEvent_t from, cudaEvent_t to, int64_t *interval_ns) {
@@ -70,10 +87,13 @@ void gp_cuda_wait(void *handle, gp_batch *batch) {
         entered = gp_cuda_enter(engine->device) == cudaSuccess;
         prctl(PR_SET_TIMERSLACK, 1UL); /* or this thread's timers would run 50 us late */
     }
-    if (slot->end_recorded)
-        gp_cuda_pace_wait(lane, batch);
-    if (slot->enqueued)
+    if (slot->end_recorded && slot->end == slot->quiet) {
+        error = await_quiet(lane, slot->end);
+    } else if (slot->enqueued) {
+        if (slot->end_recorded)
+            gp_cuda_pace_wait(lane, batch);
         error = await(slot->end, slot->end_recorded, lane->stream);
+    }
 
     const int64_t now = gp_now_ns();
     if (error == cudaSuccess && slot->end_recorded) {
