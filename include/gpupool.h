@@ -147,7 +147,7 @@ typedef struct gpupool_config {
 
     /* Run on each worker, before its first job and after its last: on host workers too, which start
      * on first need. A start hook returns 0 for success; only then does the stop hook run. Hooks
-     * may allocate and free through the pool, but not submit. */
+     * may allocate and free through the pool, but not submit. What they enqueue is waited for. */
     int (*start)(const gpupool_context *context, void *user, void **state);
     void (*stop)(const gpupool_context *context, void *user);
     /* Hears of things that are no call's error, such as a refused binding. Any thread may call
@@ -352,7 +352,8 @@ typedef struct gpupool_allocation {
 #define GPUPOOL_ALLOCATION(...) GPUPOOL_STRUCT(gpupool_allocation, __VA_ARGS__)
 
 /* Gives uninitialised memory, aligned to 256 bytes, that lives until it is freed or the pool is
- * destroyed. It waits for no job. */
+ * destroyed. It waits for no job, unless pinned memory has run out and the cache must be unpinned.
+ */
 GPUPOOL_API gpupool_status gpupool_alloc(gpupool *pool, const gpupool_allocation *allocation,
                                          void **pointer);
 

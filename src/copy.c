@@ -70,7 +70,7 @@ static gp_span contiguous_span(void *to, const void *from, size_t bytes) {
 static gpupool_status build_copy(gp_submission *submission, const void *description) {
     gpupool_transfer transfer;
     int named = -1;
-    gpupool_status status = gp_sized_read("transfer", description, &transfer, sizeof transfer);
+    gpupool_status status = GP_SIZED_READ_RESERVED("transfer", description, &transfer);
     if (status == GPUPOOL_OK)
         status = gp_pool_named_worker(submission->pool, transfer.on, &named);
     if (status != GPUPOOL_OK)

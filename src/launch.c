@@ -9,7 +9,7 @@ static gpupool_status build_launch(gp_submission *submission, const void *descri
     gpupool_job *const job = submission->job;
     gpupool_call call;
     int worker = -1;
-    gpupool_status status = gp_sized_read("call", description, &call, sizeof call);
+    gpupool_status status = GP_SIZED_READ_RESERVED("call", description, &call);
     if (status == GPUPOOL_OK && !call.function)
         status = gp_fail(GPUPOOL_ERROR_INVALID, "call.function is null");
     if (status == GPUPOOL_OK)

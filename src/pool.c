@@ -2,8 +2,8 @@
 #include "pool.h"
 
 #include "observe/sized.h"
+#include "place/settings.h"
 #include "sched/thread.h"
-#include "settings.h"
 
 #include <stdlib.h>
 
@@ -32,8 +32,6 @@ static gpupool_status check_config(const gpupool_config *config) {
     gpupool_status status =
         check_count("device_count", config->device_count, GPUPOOL_MAX_GPU_WORKERS);
     if (status == GPUPOOL_OK)
-        status = check_count("host_workers", config->host_workers, GPUPOOL_MAX_HOST_WORKERS);
-    if (status == GPUPOOL_OK)
         status = check_count("compute_lanes", config->compute_lanes, GPUPOOL_MAX_COMPUTE_LANES);
     if (status != GPUPOOL_OK)
         return status;
@@ -47,8 +45,8 @@ static gpupool_status check_config(const gpupool_config *config) {
 }
 
 static gpupool_status read_config(const gpupool_config *given, gpupool_config *config) {
-    gpupool_status status = gp_sized_read(
-        "config", given ? given : &(gpupool_config){.size = sizeof *given}, config, sizeof *config);
+    gpupool_status status = GP_SIZED_READ_RESERVED(
+        "config", given ? given : GPUPOOL_CONFIG(.gpus = GPUPOOL_GPUS_AUTO), config);
     if (status == GPUPOOL_OK)
         status = check_config(config);
     if (status == GPUPOOL_OK)

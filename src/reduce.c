@@ -145,7 +145,7 @@ static gpupool_status open_request(request *self, gpupool *pool, const gpupool_r
     self->bytes = 0;
     self->kinds = 0;
     self->trial = (gp_trial){0};
-    gpupool_status status = gp_sized_read("reduction", given, &self->reduction, sizeof *reduction);
+    gpupool_status status = GP_SIZED_READ_RESERVED("reduction", given, &self->reduction);
     if (status != GPUPOOL_OK)
         return status;
     self->plan = (gp_reduction_plan){

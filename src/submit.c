@@ -23,6 +23,13 @@ static gpupool_status check_options(const gpupool_options *options) {
     return GPUPOOL_OK;
 }
 
+/* Whether a follower that names no worker should go where this job went. */
+static bool leads(const gp_sched *sched, const gpupool_job *job) {
+    if (!gp_sched_is_gpu(sched, job->home))
+        return sched->gpu_count == 0;
+    return !sched->workers[job->home].faulted || job->state != GP_JOB_ENDED;
+}
+
 static gpupool_status add_predecessors(gp_submission *submission) {
     const gp_sched *const sched = submission->pool->sched;
     for (size_t i = 0; i < submission->options.after_count; i++) {
@@ -32,8 +39,7 @@ static gpupool_status add_predecessors(gp_submission *submission) {
         if (predecessor->sched != sched)
             return gp_fail(GPUPOOL_ERROR_INVALID, "options.after[%zu] is a job of another pool", i);
         gp_job_follow(submission->job, predecessor);
-        if (submission->followed < 0 &&
-            (sched->gpu_count == 0 || gp_sched_is_gpu(sched, predecessor->home)))
+        if (submission->followed < 0 && leads(sched, predecessor))
             submission->followed = predecessor->home;
     }
     return GPUPOOL_OK;
@@ -45,7 +51,7 @@ static gpupool_status open_submission(gp_submission *submission, const gpupool_o
     if (gp_this_thread.in_hook)
         return gp_fail(GPUPOOL_ERROR_INVALID, "a start or stop hook cannot submit a job");
     if (given)
-        status = gp_sized_read("options", given, &submission->options, sizeof *options);
+        status = GP_SIZED_READ_RESERVED("options", given, &submission->options);
     if (status == GPUPOOL_OK)
         status = check_options(options);
     if (status != GPUPOOL_OK)

@@ -24,9 +24,12 @@ enum {
     /* Batches take a lane's slots in turn. One stays free, so that the timestamp of the batch
      * before the oldest in flight can still be read. */
     GP_LANE_SLOTS = 32,
-    /* The tasks of one batch weigh this much at most: 1 each, or more with a partial result. */
+    /* The tasks of one batch weigh this much at most: 1 each, or more with a partial result or a
+     * launch of their own. */
     GP_BATCH_WEIGHT = 512,
     GP_PARTIAL_WEIGHT = 20,
+    /* So a lane's batches cannot fill the stream's queue of about 1,000, where CUDA would spin. */
+    GP_LAUNCH_WEIGHT = 20,
     GP_STAGING_BUFFERS = 32,
     GP_STAGING_BYTES = 2 * 1024 * 1024,
     /* The most pinned memory that a reduction on the upload or peer lane copies before it reads. */
@@ -97,6 +100,18 @@ static inline size_t gp_task_bytes(const gp_task *task) {
     return task->reduce.n * gp_type_size(task->reduce.formula.type) * (task->reduce.y ? 2 : 1);
 }
 
+/* Whether a reduction or a copy can share a launch with others. */
+static inline bool gp_task_is_small(const gp_task *task) {
+    enum {
+        FUSED_OPERAND_BYTES = 512 * 1024,
+        FUSED_COPY_BYTES = 256 * 1024
+    };
+    if (task->kind == GP_TASK_COPY)
+        return task->copy.fusable && task->copy.rows == 1 && task->copy.bytes <= FUSED_COPY_BYTES;
+    return task->kind == GP_TASK_REDUCE &&
+           task->reduce.n * gp_type_size(task->reduce.formula.type) <= FUSED_OPERAND_BYTES;
+}
+
 /* Roughly how long a fast GPU takes over a reduction or a copy. */
 static inline size_t gp_task_estimate_ns(const gp_task *task) {
     enum {
@@ -116,6 +131,7 @@ static inline const char *gp_task_name(const gp_task *task) {
 typedef struct gp_batch {
     gp_task *tasks;
     size_t count;
+    size_t estimate_ns; /* on a GPU: the sum of its tasks' */
     int lane;
     unsigned slot;
     bool lane_was_idle;
@@ -147,14 +163,16 @@ typedef struct gp_engine_setup {
     bool nonblocking_streams;
 } gp_engine_setup;
 
-/* An engine is a backend's state for one worker. The worker's thread makes every call but the last
- * three. */
+/* An engine is a backend's state for one worker. The worker's thread makes every call but
+ * `approach`, `wait` and `precede`. */
 typedef struct gp_backend {
     gpupool_status (*open)(const gp_engine_setup *setup, void **engine);
     void (*close)(void *engine);
     void *(*stream)(const void *engine, int lane);
     /* The application's code has run on this thread, and may have changed its device. */
     void (*resume)(void *engine);
+    /* Sleeps until what a hook has enqueued on the first lane is over. Null without streams. */
+    gpupool_status (*finish_hook)(void *engine);
     /* Also called for a batch that has failed already, to dispose of its tasks. */
     void (*start)(void *engine, gp_batch *batch, const gpupool_context *context);
     /* Comes before `wait`. True if it has slept until shortly before the batch should end. */

@@ -27,11 +27,12 @@ static gpupool_status obtain(const gp_memory *memory, const gp_block_class *clas
     return status;
 }
 
-/* What the caches hold may be just what is missing. */
-static void empty_caches(gp_memory *memory) {
-    gp_cache_trim(memory, 0, 0);
+/* What the caches hold may be just what is missing. Only those of its kind can help, and unpinning
+ * would wait for the device. */
+static void empty_caches(gp_memory *memory, bool host) {
+    gp_cache_trim(memory, host ? SIZE_MAX : 0, host ? 0 : SIZE_MAX);
     pthread_mutex_lock(&memory->lock);
-    while (memory->releasing > 0)
+    while (memory->releasing[host] > 0)
         pthread_cond_wait(&memory->released, &memory->lock);
     pthread_mutex_unlock(&memory->lock);
 }
@@ -44,7 +45,7 @@ gpupool_status gp_block_create(gp_memory *memory, const gp_block_class *class, s
     void *start = NULL;
     gpupool_status status = obtain(memory, class, &start);
     if (status == GPUPOOL_ERROR_NO_MEMORY) {
-        empty_caches(memory);
+        empty_caches(memory, class->kind != GP_DEVICE);
         status = obtain(memory, class, &start);
     }
     if (status != GPUPOOL_OK) {

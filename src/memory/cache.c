@@ -73,7 +73,7 @@ static gp_block *evict(gp_memory *memory, gp_cache *cache, size_t bound) {
     if (block) {
         unlink_block(cache, block);
         gp_index_remove(memory, block);
-        memory->releasing++;
+        memory->releasing[block->class.kind != GP_DEVICE]++;
     }
     pthread_mutex_unlock(&memory->lock);
     return block;
@@ -88,7 +88,7 @@ size_t gp_cache_trim(gp_memory *memory, size_t device_bound, size_t host_bound) 
              (block = evict(memory, cache, host ? host_bound : device_bound));) {
             gp_block_destroy(block);
             pthread_mutex_lock(&memory->lock);
-            memory->releasing--;
+            memory->releasing[host]--;
             pthread_cond_broadcast(&memory->released);
             pthread_mutex_unlock(&memory->lock);
         }

@@ -164,6 +164,9 @@ static gp_block *change_state(gp_memory *memory, const void *pointer, gp_block_s
 }
 
 gpupool_status gp_memory_free(gp_memory *memory, void *pointer, gpupool_job *after) {
+    /* It would wait for the host workers to start, and may be one of them. */
+    if (gp_this_thread.in_hook && after && after->state != GP_JOB_ENDED)
+        return gp_fail(GPUPOOL_ERROR_INVALID, "a hook cannot free after an unfinished job");
     gp_block *const block = change_state(memory, pointer, GP_BLOCK_LIVE, GP_BLOCK_DOOMED);
     if (!block)
         return gp_fail(

@@ -64,8 +64,8 @@ struct gp_memory {
     gp_index_entry *index; /* every block, by address */
     size_t count;
     size_t capacity;
-    gp_cache *caches;   /* two a worker: device memory, then host memory */
-    unsigned releasing; /* blocks on their way back to the system */
+    gp_cache *caches;      /* two a worker: device memory, then host memory */
+    unsigned releasing[2]; /* in that order too: blocks on their way back to the system */
     gp_pin *pins;
 };
 

@@ -45,6 +45,10 @@ static gpupool_status check_end(gp_memory *memory, const gp_pin *pin, size_t off
     if (location.kind == GP_DEVICE || location.kind == GP_MANAGED)
         return gp_fail(GPUPOOL_ERROR_INVALID, "pointer is %s memory, which cannot be pinned",
                        location.kind == GP_DEVICE ? "device" : "managed");
+    if (location.kind == GP_PAGEABLE && location.owner >= 0 && memory->sched->gpu_count > 0)
+        return gp_fail(GPUPOOL_ERROR_INVALID,
+                       "pointer is a host worker's memory from gpupool_alloc: allocate it as "
+                       "GPUPOOL_PINNED instead");
     return location.kind == GP_PINNED || location.owner >= 0 ? already_pinned(pin) : GPUPOOL_OK;
 }
 

@@ -36,6 +36,15 @@ gpupool_status gp_sized_read(const char *name, const void *theirs, void *ours, s
     return GPUPOOL_OK;
 }
 
+gpupool_status gp_sized_read_reserved(const char *name, const void *theirs, void *ours,
+                                      size_t our_size, void *reserved, size_t reserved_size) {
+    const gpupool_status status = gp_sized_read(name, theirs, ours, our_size);
+    for (size_t at = 0; status == GPUPOOL_OK && at < reserved_size; at++)
+        if (((const unsigned char *)reserved)[at] != 0)
+            return gp_fail(GPUPOOL_ERROR_INVALID, "%s.reserved is not zero", name);
+    return status;
+}
+
 gpupool_status gp_sized_write(const char *name, void *theirs, const void *ours, size_t our_size) {
     size_t size = 0;
     const gpupool_status status = read_size(name, theirs, &size);

@@ -1,5 +1,5 @@
 place_sources = files(
-  '../settings.c',
+  'settings.c',
   'devices.c',
   'kernel.c',
   'links.c',
@@ -16,4 +16,4 @@ place_sources = files(
 )
 
 # What reads the user's settings and needs no hwloc, so that it can be fuzzed alone.
-setting_parser_sources = files('../observe/error.c', '../settings.c', 'set.c')
+setting_parser_sources = files('../observe/error.c', 'settings.c', 'set.c')

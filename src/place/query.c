@@ -3,7 +3,7 @@
 #include "place/kernel.h"
 #include "place/links.h"
 #include "place/plan.h"
-#include "settings.h"
+#include "place/settings.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -61,8 +61,7 @@ gpupool_status gpupool_machine_create(const gpupool_machine_source *source,
         return gp_fail(GPUPOOL_ERROR_INVALID, "machine is null");
     *machine = NULL;
     gpupool_machine_source ours = {0};
-    gpupool_status status =
-        source ? gp_sized_read("source", source, &ours, sizeof ours) : GPUPOOL_OK;
+    gpupool_status status = source ? GP_SIZED_READ_RESERVED("source", source, &ours) : GPUPOOL_OK;
     if (status == GPUPOOL_OK)
         status = check_source(&ours);
     if (status != GPUPOOL_OK)
@@ -231,7 +230,7 @@ gpupool_status gpupool_machine_plan(gpupool_machine *machine, const gpupool_conf
     gpupool_config settings = {0};
     gpupool_status status = check_index(machine, index, gpu_count, "GPUs");
     if (status == GPUPOOL_OK && config)
-        status = gp_sized_read("config", config, &settings, sizeof settings);
+        status = GP_SIZED_READ_RESERVED("config", config, &settings);
     if (status == GPUPOOL_OK)
         status = gp_settings_apply(&settings);
     if (status != GPUPOOL_OK)

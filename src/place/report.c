@@ -1,6 +1,6 @@
 /* The JSON report of asked against actual. Its numbers are integers, which no locale changes. */
 #include "place/placement.h"
-#include "settings.h"
+#include "place/settings.h"
 
 #include <inttypes.h>
 #include <unistd.h>

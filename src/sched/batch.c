@@ -14,7 +14,9 @@ enum {
 };
 
 static size_t weight_of(const gp_task *task) {
-    return task->kind == GP_TASK_REDUCE && task->reduce.unrounded ? GP_PARTIAL_WEIGHT : 1;
+    if (task->kind == GP_TASK_REDUCE && task->reduce.unrounded)
+        return GP_PARTIAL_WEIGHT;
+    return gp_task_is_small(task) ? 1 : GP_LAUNCH_WEIGHT;
 }
 
 static bool is_fusable(const gp_task *task) {
@@ -115,16 +117,17 @@ static void start_part(gp_worker *worker, gp_batch *batch, gp_part *part) {
 static void fill_batch(gp_worker *worker, gp_batch *batch, gp_part *part) {
     gp_task *last = batch->tasks;
     size_t weight = weight_of(last);
-    size_t cost_ns = gp_task_estimate_ns(last);
+    batch->estimate_ns = gp_task_estimate_ns(last);
     lane_waits waits = {0};
     add_waits(worker, ((gp_part *)last)->job, batch, &waits);
     while (is_fusable(last) && part) {
         gp_part *const behind = TAILQ_NEXT(part, link);
         weight += weight_of(&part->task);
-        cost_ns += gp_task_estimate_ns(&part->task);
+        const size_t cost_ns = batch->estimate_ns + gp_task_estimate_ns(&part->task);
         if (part->task.kind != last->kind || weight > GP_BATCH_WEIGHT ||
             cost_ns > BATCH_BUDGET_NS || !waits_cover(worker, part->job, batch, &waits))
             break;
+        batch->estimate_ns = cost_ns;
         add_waits(worker, part->job, batch, &waits);
         start_part(worker, batch, part);
         last->next = &part->task;

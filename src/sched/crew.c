@@ -71,6 +71,10 @@ static gpupool_status close_engine(gp_worker *worker) {
     return GPUPOOL_OK;
 }
 
+static gpupool_status finish_hook(const gp_worker *worker) {
+    return worker->backend->finish_hook ? worker->backend->finish_hook(worker->engine) : GPUPOOL_OK;
+}
+
 static gpupool_status run_start_hook(gp_worker *worker) {
     const gpupool_config *const config = &worker->sched->config;
     const gpupool_context context = gp_worker_context(worker, 0);
@@ -79,11 +83,12 @@ static gpupool_status run_start_hook(gp_worker *worker) {
     const int code = config->start ? config->start(&context, config->user, &worker->state) : 0;
     gp_this_thread.in_hook = false;
     worker->backend->resume(worker->engine);
+    const gpupool_status status = config->start ? finish_hook(worker) : GPUPOOL_OK;
     if (code != 0)
         return gp_fail(GPUPOOL_ERROR_FUNCTION, "the start hook returned %d on worker %d", code,
                        worker->index);
     worker->hooked = true;
-    return GPUPOOL_OK;
+    return status;
 }
 
 static gpupool_status run_stop_hook(gp_worker *worker) {
@@ -93,6 +98,7 @@ static gpupool_status run_stop_hook(gp_worker *worker) {
         gp_this_thread.in_hook = true;
         config->stop(&context, config->user);
         gp_this_thread.in_hook = false;
+        (void)finish_hook(worker);
     }
     worker->hooked = false;
     return GPUPOOL_OK;

@@ -15,15 +15,12 @@ static uintptr_t *brief_entry(gp_worker *worker, const gp_task *task) {
 }
 
 bool gp_batch_is_brief(gp_worker *worker, const gp_batch *batch) {
-    const gp_task *task = batch->tasks;
+    const gp_task *const task = batch->tasks;
     if (!batch->waits_briefly || task->kind == GP_TASK_WAIT)
         return false;
     if (task->kind == GP_TASK_CALL)
         return *brief_entry(worker, task) == (uintptr_t)task->call.function;
-    size_t cost_ns = 0;
-    for (; task; task = task->next)
-        cost_ns += gp_task_estimate_ns(task);
-    return cost_ns <= BRIEF_NS;
+    return batch->estimate_ns <= BRIEF_NS;
 }
 
 /* A fault takes the device from every worker that shares it. */

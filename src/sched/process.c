@@ -60,7 +60,8 @@ static void in_child(void) {
 /* Exit hooks run in reverse, so one registered after CUDA's runs while CUDA still works. */
 gpupool_status gp_process_join(gp_sched *sched) {
     pthread_mutex_lock(&list_lock);
-    bool *const hooked = sched->gpu_count > 0 ? &exit_hooked_after_cuda : &exit_hooked;
+    bool *const hooked =
+        sched->gpu_count > 0 || exit_hooked_after_cuda ? &exit_hooked_after_cuda : &exit_hooked;
     fork_hooked = fork_hooked || pthread_atfork(NULL, NULL, in_child) == 0;
     *hooked = *hooked || atexit(at_exit) == 0;
     const bool ready = fork_hooked && *hooked;

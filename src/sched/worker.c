@@ -9,7 +9,9 @@ enum {
     /* Callbacks give way to a batch this often, so that they cannot leave the device idle. */
     CALLBACKS_PER_TURN = 64,
     /* A host worker takes one job a turn, and would only slow the submitter by always looking. */
-    BUSY_TURNS_PER_INBOX = 8
+    BUSY_TURNS_PER_INBOX = 8,
+    LINGER_NAPS = 3,
+    LINGER_NS = 25000
 };
 
 /* Once the process is exiting, CUDA and the jobs' buffers may be gone: the thread does no more. */
@@ -42,15 +44,34 @@ static void rouse_waiters(const gp_batch *batch) {
         pthread_cond_broadcast(gp_job_progress(job));
 }
 
+static bool is_in_pipeline(const gp_batch *batch) {
+    return batch->brief && (batch->follows || ((const gp_part *)batch->tasks)->job->followers);
+}
+
+/* In a pipeline of brief jobs the next batch is about to come, and waking the watcher for it would
+ * cost the worker as much as a launch. So there the watcher first naps on its own timer. */
+static void await_batch(gp_lane *lane, int *naps) {
+    gp_sched *const sched = lane->worker->sched;
+    if (*naps == 0) {
+        gp_sleeper_doze(sched, &lane->sleeper);
+        return;
+    }
+    --*naps;
+    gp_unlock(sched);
+    nanosleep(&(struct timespec){.tv_nsec = LINGER_NS}, NULL);
+    gp_lock(sched);
+}
+
 static void *watch_lane(void *argument) {
     gp_lane *const lane = argument;
     gp_worker *const worker = lane->worker;
     gp_sched *const sched = worker->sched;
     gp_thread_begin(sched, "gpupool-w%d.%d", worker->index, lane->index);
+    int naps = 0;
     gp_lock(sched);
     while (!worker->stopping) {
         if (lane->ended == lane->started) {
-            gp_sleeper_doze(sched, &lane->sleeper);
+            await_batch(lane, &naps);
             continue;
         }
         gp_batch *const batch = &lane->slots[lane->ended % GP_LANE_SLOTS];
@@ -61,6 +82,7 @@ static void *watch_lane(void *argument) {
             rouse_waiters(batch);
         worker->backend->wait(worker->engine, batch);
         come_back(sched);
+        naps = is_in_pipeline(batch) ? LINGER_NAPS : 0;
         gp_batch_ended(worker, batch);
     }
     gp_unlock(sched);

@@ -154,3 +154,30 @@ TEST(counters_tell_computing_from_idling_and_queueing, ON_ONE_DEVICE) {
         assert_ok(gpupool_launch(pool, busy));
     assert_ok(gpupool_destroy(pool));
 }
+
+#if TEST_HAS_STANDIN
+/* CUDA spins in a call that finds its stream's queue full, and the worker then hears no job. */
+TEST(jobs_that_cannot_fuse_do_not_fill_a_launch_queue, ON_STANDIN_1) {
+    enum {
+        TILES = 2048,
+        PITCH = 16
+    };
+    gpupool *pool = test_pool(NULL);
+    const char *from = test_alloc(pool, TEST_PINNED, 0, (size_t)2 * PITCH);
+    char *to = test_alloc(pool, TEST_DEVICE, 0, (size_t)TILES * PITCH);
+    test_gate *gate = test_gate_create();
+    gpupool_job *held = test_hold(pool, 0, gate);
+    for (size_t i = 0; i < TILES; i++)
+        assert_ok(gpupool_submit_copy(pool,
+                                      GPUPOOL_TRANSFER(.to = to + i * PITCH, .from = from,
+                                                       .bytes = 8, .rows = 2, .from_pitch = PITCH),
+                                      GPUPOOL_OPTIONS(.after = &held, .after_count = 1), NULL));
+    for (int turn = 0; turn < 200; turn++)
+        assert_ok(gpupool_launch(pool, GPUPOOL_CALL(.function = test_launch_nothing)));
+    test_gate_open(gate);
+    assert_ok(test_finish(held));
+    assert_ok(gpupool_destroy(pool));
+    assert_int_equal(standin_get_counts().spins, 0);
+    test_gate_destroy(gate);
+}
+#endif

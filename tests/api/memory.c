@@ -190,6 +190,21 @@ TEST(freeing_pinned_memory_holds_up_no_job, ON_ONE_GPU) {
     test_gate_destroy(gate);
 }
 
+TEST(running_out_of_device_memory_waits_for_no_job, ON_STANDIN_1) {
+    gpupool *pool = test_pool(NULL);
+    test_free(pool, TEST_PINNED, test_alloc(pool, TEST_PINNED, 0, KIB));
+    test_gate *gate = test_gate_create();
+    gpupool_job *held = test_hold(pool, 0, gate);
+    void *memory = NULL;
+    const size_t bytes = 2 * info_of(pool, 0).memory_bytes;
+    assert_status(gpupool_alloc(pool, GPUPOOL_ALLOCATION(.bytes = bytes), &memory),
+                  GPUPOOL_ERROR_NO_MEMORY);
+    test_gate_open(gate);
+    assert_ok(test_finish(held));
+    assert_ok(gpupool_destroy(pool));
+    test_gate_destroy(gate);
+}
+
 TEST(an_overlapping_pin_changes_nothing, ON_ONE_DEVICE) {
     const size_t part = 64 * KIB;
     char *buffer = aligned_alloc(part, 4 * part);
@@ -219,6 +234,10 @@ TEST(a_bad_pin_is_refused, ON_ONE_DEVICE) {
     if (test_on(ON_GPUS))
         assert_int_not_equal(gpupool_pin(pool, test_alloc(pool, TEST_DEVICE, 0, KIB), KIB),
                              GPUPOOL_OK);
+    if (test_on(ON_GPUS)) {
+        void *plain = test_alloc(pool, TEST_DEVICE, gpupool_gpu_count(pool), KIB);
+        assert_error(gpupool_pin(pool, plain, KIB), GPUPOOL_ERROR_INVALID, "GPUPOOL_PINNED");
+    }
     check_usable(pool);
     assert_ok(gpupool_destroy(pool));
 }

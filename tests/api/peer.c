@@ -82,6 +82,25 @@ TEST(a_link_that_drops_writes_is_found_out_and_avoided, ON_STANDIN_4) {
     assert_ok(gpupool_destroy(pool));
 }
 
+TEST(a_bad_link_is_not_left_open_for_the_application, ON_STANDIN_4) {
+    static const uint64_t words[] = {1, 2, 3};
+    static const test_memory_kind kinds[] = {TEST_CUDA_DEVICE, TEST_DEVICE};
+    gpupool *pool = pool_with_link(STANDIN_PEER_DROPS);
+    check_path(pool, 0, 1, GPUPOOL_PEER_BROKEN);
+    for (size_t k = 0; k < COUNT(kinds); k++) {
+        void *from = test_clone(pool, kinds[k], 0, words, sizeof words);
+        void *to = test_alloc(pool, kinds[k], 1, sizeof words);
+        void *stream = test_stream_create(0, true);
+        assert_int_equal(cudaMemcpyAsync(to, from, sizeof words, cudaMemcpyDefault, stream), 0);
+        assert_int_equal(test_stream_wait(stream), 0);
+        assert_bytes(to, words, sizeof words);
+        test_stream_destroy(stream);
+        test_free(pool, kinds[k], from);
+        test_free(pool, kinds[k], to);
+    }
+    assert_ok(gpupool_destroy(pool));
+}
+
 TEST(each_direction_of_a_link_is_judged_alone, ON_STANDIN_4) {
     gpupool *pool = pool_with_link(STANDIN_PEER_WORKS);
     standin_set_peer(1, 0, STANDIN_PEER_DROPS);

@@ -137,6 +137,28 @@ TEST(a_config_may_be_shorter_or_longer, ON_HOST) {
     assert_ok(gpupool_destroy(pool));
 }
 
+TEST(reserved_fields_must_be_zero, ON_HOST) {
+    const double x = 1;
+    double y = 0;
+    gpupool_result result;
+    gpupool *pool = NULL;
+    const gpupool_status invalid = GPUPOOL_ERROR_INVALID;
+    assert_error(gpupool_create(GPUPOOL_CONFIG(.reserved[1] = 1), &pool), invalid,
+                 "config.reserved");
+    pool = test_pool(NULL);
+    assert_error(gpupool_reduce(pool, GPUPOOL_REDUCTION(.x = &x, .n = 1, .reserved = 1), &result),
+                 invalid, "reduction.reserved");
+    assert_error(
+        gpupool_copy(pool, GPUPOOL_TRANSFER(.to = &y, .from = &x, .bytes = 8, .reserved = 1)),
+        invalid, "transfer.reserved");
+    assert_error(gpupool_launch(pool, GPUPOOL_CALL(.function = test_launch_nothing, .reserved = 1)),
+                 invalid, "call.reserved");
+    assert_error(gpupool_submit_launch(pool, GPUPOOL_CALL(.function = test_launch_nothing),
+                                       GPUPOOL_OPTIONS(.reserved[6] = 1), NULL),
+                 invalid, "options.reserved");
+    assert_ok(gpupool_destroy(pool));
+}
+
 TEST(a_shorter_struct_is_neither_read_nor_written_past_its_end, ON_HOST) {
     gpupool *pool = test_pool(NULL);
     char to[2] = {0};

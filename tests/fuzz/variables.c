@@ -1,6 +1,6 @@
 /* The first byte picks the variable that is set, and the rest is its value. */
 #include "fuzz.h"
-#include "settings.h"
+#include "place/settings.h"
 
 enum {
     VARIABLE_COUNT = 7

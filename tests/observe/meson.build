@@ -1,3 +1,10 @@
+test('observe-busy',
+  executable('busy', 'busy.c',
+    include_directories: private_include,
+    link_with: core_library,
+    dependencies: [cmocka_dep, core_dependencies]),
+  protocol: 'tap')
+
 # Jansson reads the traces back.
 foreach name : jansson_dep.found() ? ['output', 'trace'] : ['output']
   test('observe-' + name,

@@ -1,6 +1,6 @@
 /* The GPUPOOL_* variables, and lists. */
 #include "helpers.h"
-#include "settings.h"
+#include "place/settings.h"
 
 #include <stdlib.h>
 

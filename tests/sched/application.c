@@ -147,6 +147,14 @@ static int destroy_in_a_later_handler(void) {
     return KEPT_STATUS;
 }
 
+static int create_a_host_pool_after_the_handler(void) {
+    static gpupool *other;
+    const int status = destroy_in_a_later_handler();
+    require(!gpupool_create(GPUPOOL_CONFIG(.gpus = GPUPOOL_GPUS_NONE, .host_workers = 1), &other),
+            "create failed");
+    return status;
+}
+
 static void linger(void) {
     nap(50);
 }
@@ -236,6 +244,7 @@ static const struct {
     {"return from main with jobs in flight", return_from_main},
     {"destroy from an exit handler older than the pool", destroy_in_an_earlier_handler},
     {"destroy from an exit handler younger than the pool", destroy_in_a_later_handler},
+    {"a later host pool leaves that handler its turn", create_a_host_pool_after_the_handler},
     {"exit from a callback while main drains", exit_in_a_callback},
     {"an exit handler joins a thread that drains", join_a_waiter_at_exit},
     {"exit while a launch function is stuck", leave_a_stuck_function},

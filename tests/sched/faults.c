@@ -131,8 +131,15 @@ TEST(a_fault_takes_the_device_from_both_of_its_workers, ON_STANDIN_1) {
 TEST(work_that_names_no_worker_avoids_a_lost_device, ON_STANDIN_4) {
     const size_t n = 1 << 20;
     gpupool *pool = test_pool(NULL);
+    gpupool_job *earlier = start(pool, 0, test_launch_nothing, NULL, NULL);
+    gpupool_job *later = NULL;
+    assert_ok(gpupool_job_wait(earlier, GPUPOOL_FOREVER));
     assert_status(test_finish(start(pool, 0, test_launch_trap, NULL, NULL)), fault);
     assert_int_not_equal(gpupool_least_loaded(pool), 0);
+    assert_ok(gpupool_submit_launch(pool, GPUPOOL_CALL(.function = test_launch_nothing),
+                                    AFTER(earlier), &later));
+    assert_ok(test_finish(later));
+    gpupool_job_release(earlier);
     assert_ok(gpupool_launch(pool, GPUPOOL_CALL(.function = test_launch_nothing)));
     for (test_memory_kind kind = TEST_PAGEABLE; kind <= TEST_DEVICE; kind++) {
         uint64_t *words = counting_words(pool, kind, 1, n, 3);

@@ -116,6 +116,53 @@ TEST(a_failing_hook_of_a_late_host_worker_fails_the_job_that_needed_it, ON_GPUS)
     assert_int_equal(all.workers[host - 1].stops, all.workers[host - 1].starts);
 }
 
+static int fill_slowly(const gpupool_context *context, void *word, void **state) {
+    (void)state;
+    if (context->worker != 0) {
+        return 0;
+    }
+    assert_ok(gpupool_alloc(context->pool, GPUPOOL_ALLOCATION(.bytes = sizeof(uint64_t)), word));
+    return test_enqueue_busy(context->stream, 50 * MILLISECOND_NS) ||
+           test_enqueue_fill(context->stream, *(void **)word, 1, 7);
+}
+
+TEST(what_a_start_hook_enqueues_comes_before_every_job, ON_GPUS) {
+    void *word = NULL;
+    uint64_t seen = 0;
+    gpupool *pool = test_pool(GPUPOOL_CONFIG(.start = fill_slowly, .user = (void *)&word));
+    assert_ok(
+        gpupool_copy(pool, GPUPOOL_TRANSFER(.to = &seen, .from = word, .bytes = sizeof seen)));
+    assert_int_equal(seen, 7);
+    assert_ok(gpupool_destroy(pool));
+}
+
+typedef struct late_free {
+    void *memory;
+    gpupool_job *after;
+} late_free;
+
+static int try_to_free_later(const gpupool_context *context, void *user, void **state) {
+    (void)state;
+    const late_free *order = user;
+    if (order->after) {
+        assert_error(gpupool_free(context->pool, order->memory, order->after),
+                     GPUPOOL_ERROR_INVALID, "hook");
+    }
+    return 0;
+}
+
+TEST(a_hook_cannot_free_after_an_unfinished_job, ON_STANDIN_1) {
+    late_free order = {0};
+    gpupool *pool = test_pool(GPUPOOL_CONFIG(.start = try_to_free_later, .user = &order));
+    parking place;
+    order.memory = test_alloc(pool, TEST_DEVICE, 0, 1);
+    park(&place, pool, 0);
+    order.after = place.job;
+    assert_ok(test_finish(start(pool, spare_worker(pool), test_launch_nothing, NULL, NULL)));
+    assert_ok(unpark(&place));
+    assert_ok(gpupool_destroy(pool));
+}
+
 static void try_to_submit(const gpupool_context *context, void *refusals) {
     assert_status(gpupool_drain(context->pool), GPUPOOL_ERROR_WOULD_BLOCK);
     if (call_submit(context->pool) != GPUPOOL_OK) {

@@ -4,6 +4,9 @@
 #if TEST_HAS_CUDA
 #include <cuda_runtime_api.h>
 #endif
+#if TEST_HAS_STANDIN
+#include <standin.h>
+#endif
 
 typedef struct sighting {
     gpupool_context context;
@@ -255,4 +258,37 @@ TEST(a_bad_launch_is_refused_and_never_existed, ON_ALL) {
     assert_ok(gpupool_launch(pool, good));
     assert_ok(gpupool_destroy(pool));
     assert_int_equal(seen.calls, 0);
+}
+
+static int launch_maybe_hold(const gpupool_context *context, void *gate) {
+    return gate ? test_enqueue_hold(context->stream, gate) : 0;
+}
+
+/* The pool expects a function that was brief to be brief again, and waits for it differently. */
+TEST(a_brief_function_that_turns_long_still_ends_job_by_job, ON_GPUS) {
+    gpupool *pool = test_pool(GPUPOOL_CONFIG(.compute_lanes = 1));
+    for (int tries = 0; tries < 1000; tries++) {
+        gpupool_job *job = start(pool, 0, launch_maybe_hold, NULL, NULL);
+        assert_ok(gpupool_job_wait(job, GPUPOOL_FOREVER));
+        const gpupool_job_info info = job_info(job);
+        gpupool_job_release(job);
+        if (info.work_end_ns - info.work_begin_ns < MILLISECOND_NS / 20)
+            break;
+    }
+    test_gate *gates[] = {test_gate_create(), test_gate_create()};
+    gpupool_job *first = start(pool, 0, launch_maybe_hold, gates[0], NULL);
+    gpupool_job *second = start(pool, 0, launch_maybe_hold, gates[1], NULL);
+    test_gate_await(gates[0]);
+    assert_pending(first);
+    test_gate_open(gates[0]);
+    assert_ok(test_finish(first));
+    assert_pending(second);
+    test_gate_open(gates[1]);
+    assert_ok(test_finish(second));
+#if TEST_HAS_STANDIN
+    assert_int_equal(standin_get_counts().spins, 0);
+#endif
+    assert_ok(gpupool_destroy(pool));
+    test_gate_destroy(gates[0]);
+    test_gate_destroy(gates[1]);
 }

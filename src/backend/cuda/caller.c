@@ -92,8 +92,8 @@ gp_location gp_cuda_locate(gp_locator locator, const void *address) {
     gp_location location = {.kind = GP_PAGEABLE, .device = -1, .owner = -1, .room = SIZE_MAX};
     const unsigned count = sizeof attributes / sizeof *attributes;
     const CUresult result = ((pointer_query)locator)(count, attributes, values, at);
-    /* A driver that has not been started owns no memory. */
-    if (result != CUDA_ERROR_NOT_INITIALIZED)
+    /* A stub, or a driver that has not been started, owns no memory. */
+    if (result != CUDA_ERROR_NOT_INITIALIZED && (int)result != (int)cudaErrorStubLibrary)
         location.refusal = (int)result;
     if (result != CUDA_SUCCESS || type == 0)
         return location;

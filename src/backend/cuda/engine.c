@@ -18,12 +18,20 @@ void gp_cuda_resume(void *handle) {
 
 static gpupool_status open_context(gp_cuda_engine *engine) {
     int pitch = 0;
+    int same_address = 0;
     cudaError_t error = gp_cuda_enter(engine->device);
     if (error == cudaSuccess)
         error = cudaDeviceGetAttribute(&engine->multiprocessors, cudaDevAttrMultiProcessorCount,
                                        engine->device);
     if (error == cudaSuccess)
         error = cudaDeviceGetAttribute(&pitch, cudaDevAttrMaxPitch, engine->device);
+    if (error == cudaSuccess)
+        error = cudaDeviceGetAttribute(&same_address, cudaDevAttrCanUseHostPointerForRegisteredMem,
+                                       engine->device);
+    if (error == cudaSuccess && !same_address)
+        return gp_fail(GPUPOOL_ERROR_NO_DEVICE,
+                       "GPU %d cannot reach pinned memory by its host address, which gpupool needs",
+                       engine->device);
     engine->largest_pitch = (size_t)pitch;
     return gp_cuda_check(engine->device, "create its context", error);
 }

@@ -85,12 +85,13 @@ gpupool_status gp_cuda_describe_device(int device, gp_gpu *gpu);
 
 void gp_cuda_start(void *handle, gp_batch *batch, const gpupool_context *context);
 void gp_cuda_wait(void *handle, gp_batch *batch);
+gpupool_status gp_cuda_finish_hook(void *handle);
 /* Sleeps until the memory stream is empty. */
 cudaError_t gp_cuda_settle(const gp_cuda_engine *engine);
 
 /* pace.c: the lane's watcher calls these around its wait. */
 
-/* Sleeps on the clock for as long as the batch is sure to take. */
+/* Sleeps on the clock for as long as the batch should take at least. */
 void gp_cuda_pace_wait(gp_cuda_lane *lane, const gp_batch *batch);
 bool gp_cuda_approach(void *handle, const gp_batch *batch);
 /* Gives brief work a moment to end, and returns what a query of its event then says. */

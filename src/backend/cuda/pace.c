@@ -17,6 +17,7 @@ enum {
     MARGIN_NS = 40000,
     LATEST_NS = 400000,
     TRUSTED_SAMPLES = 2,
+    SLOWEST_FACTOR = 12,
     /* A quiet event gets this many naps, each twice the last, before it is slept on. */
     GATHER_NAPS = 4,
     GATHER_NS = 30000
@@ -77,18 +78,18 @@ cudaError_t gp_cuda_gather(cudaEvent_t event) {
     return error;
 }
 
+/* A pace that is too fast only shortens a sleep, so any batch that was timed from its own
+ * beginning may quicken it. Only a long one that met nothing unusual such as page faults, may vouch
+ * for it. */
 void gp_cuda_pace_learn(gp_cuda_lane *lane, const gp_batch *batch) {
     gp_cuda_pace *const pace = pace_of(lane, batch);
     const int64_t duration_ns = batch->end_ns - batch->begin_ns;
     const double bytes = (double)bytes_of(batch);
-    /* A short batch is mostly overhead, so it counts only where it shows the pace to be too slow.
-     */
-    const bool faster = (double)duration_ns < pace->ns_per_byte * bytes;
-    if (bytes == 0 || !lane->slots[batch->slot].begin_recorded ||
-        (duration_ns < SHORTEST_NS && !faster))
-        return;
-    if (faster || pace->samples == 0)
+    const bool typical = lane->slots[batch->slot].begin_recorded && duration_ns >= SHORTEST_NS &&
+                         (size_t)duration_ns <= SLOWEST_FACTOR * batch->estimate_ns;
+    if ((typical && pace->samples == 0) || (lane->slots[batch->slot].begin_recorded &&
+                                            (double)duration_ns < pace->ns_per_byte * bytes))
         pace->ns_per_byte = (double)duration_ns / bytes;
-    if (pace->samples < TRUSTED_SAMPLES)
+    if (typical && pace->samples < TRUSTED_SAMPLES)
         pace->samples++;
 }

@@ -6,18 +6,21 @@
 
 #include <string.h>
 
-/* Access is shared with the application, so it may be on already and is never turned off. */
-static cudaError_t enable_access(const gp_cuda_engine *from, const gp_cuda_engine *to) {
+static cudaError_t set_pool_access(const gp_cuda_engine *from, const gp_cuda_engine *to,
+                                   bool allowed) {
     const struct cudaMemAccessDesc access = {
         .location = {.type = cudaMemLocationTypeDevice, .id = from->device},
-        .flags = cudaMemAccessFlagsProtReadWrite,
+        .flags = allowed ? cudaMemAccessFlagsProtReadWrite : cudaMemAccessFlagsProtNone,
     };
-    cudaError_t error = cudaDeviceEnablePeerAccess(to->device, 0);
-    if (error == cudaErrorPeerAccessAlreadyEnabled)
-        error = cudaSuccess;
-    if (error == cudaSuccess && to->memory_pool)
-        error = cudaMemPoolSetAccess(to->memory_pool, &access, 1);
-    return error;
+    return to->memory_pool ? cudaMemPoolSetAccess(to->memory_pool, &access, 1) : cudaSuccess;
+}
+
+/* This access is shared with the application, so it may be on already and is never turned off. */
+static cudaError_t enable_device_access(const gp_cuda_engine *from, const gp_cuda_engine *to) {
+    cudaError_t error = gp_cuda_enter(from->device);
+    if (error == cudaSuccess)
+        error = cudaDeviceEnablePeerAccess(to->device, 0);
+    return error == cudaErrorPeerAccessAlreadyEnabled ? cudaSuccess : error;
 }
 
 static gpupool_status copy_pattern(const gp_cuda_engine *engine, void *to, const void *from) {
@@ -58,6 +61,20 @@ static gpupool_status send_pattern(gp_cuda_engine *from, gp_cuda_engine *to, boo
     return status;
 }
 
+/* Judges the link after an attempt to open it. A refusal, as beyond eight peers, only means the way
+ * through the host. */
+static gpupool_status try_link(gp_cuda_engine *from, gp_cuda_engine *to, cudaError_t opening,
+                               gpupool_peer_path *path) {
+    gpupool_status status = gp_cuda_check(from->device, "enable peer access", opening);
+    *path = GPUPOOL_PEER_UNSUPPORTED;
+    if (status != GPUPOOL_OK)
+        return status == GPUPOOL_ERROR_DEVICE_FAULT ? status : GPUPOOL_OK;
+    bool arrived = false;
+    status = send_pattern(from, to, &arrived);
+    *path = arrived ? GPUPOOL_PEER_DIRECT : GPUPOOL_PEER_BROKEN;
+    return status;
+}
+
 gpupool_status gp_cuda_check_peer(void *from_engine, void *to_engine, gpupool_peer_path *path) {
     gp_cuda_engine *const from = from_engine;
     gp_cuda_engine *const to = to_engine;
@@ -65,20 +82,18 @@ gpupool_status gp_cuda_check_peer(void *from_engine, void *to_engine, gpupool_pe
     cudaError_t error = gp_cuda_enter(from->device);
     if (error == cudaSuccess)
         error = cudaDeviceCanAccessPeer(&offered, from->device, to->device);
-    if (error != cudaSuccess)
+    *path = GPUPOOL_PEER_UNSUPPORTED;
+    if (error != cudaSuccess || !offered)
         return gp_cuda_check(from->device, "ask about peer access", error);
 
-    /* A refusal, as beyond eight peers, only means the way through the host. */
-    *path = GPUPOOL_PEER_UNSUPPORTED;
-    if (!offered)
-        return GPUPOOL_OK;
-    gpupool_status status =
-        gp_cuda_check(from->device, "enable peer access", enable_access(from, to));
-    if (status != GPUPOOL_OK)
-        return status == GPUPOOL_ERROR_DEVICE_FAULT ? status : GPUPOOL_OK;
-
-    bool arrived = false;
-    status = send_pattern(from, to, &arrived);
-    *path = arrived ? GPUPOOL_PEER_DIRECT : GPUPOOL_PEER_BROKEN;
+    /* The pool's own memory goes first. Once the device's access is on, the application's copies
+     * take the link too, and a bad one would lose them. */
+    gpupool_status status = try_link(from, to, set_pool_access(from, to, true), path);
+    if (status == GPUPOOL_OK && *path == GPUPOOL_PEER_DIRECT)
+        status = try_link(from, to, enable_device_access(from, to), path);
+    if (*path != GPUPOOL_PEER_DIRECT) {
+        (void)set_pool_access(from, to, false);
+        (void)cudaGetLastError();
+    }
     return status;
 }

@@ -16,6 +16,7 @@ static const gp_gpu_runtime cuda_runtime = {
             .close = gp_cuda_close,
             .stream = stream_of,
             .resume = gp_cuda_resume,
+            .finish_hook = gp_cuda_finish_hook,
             .start = gp_cuda_start,
             .approach = gp_cuda_approach,
             .wait = gp_cuda_wait,

@@ -4,8 +4,6 @@
 #include <string.h>
 
 enum {
-    FUSED_OPERAND_BYTES = 512 * 1024,
-    FUSED_COPY_BYTES = 256 * 1024,
     /* A copy kernel needs room on a multiprocessor, which a copy engine does not, so it has to
      * save a call to be worth it. */
     FEWEST_FUSED_COPIES = 2
@@ -31,10 +29,6 @@ static void launched(const launcher *self, gp_task *const *tasks, size_t count, 
         gp_batch_fail(self->batch, tasks[i], status);
 }
 
-static bool is_small_reduction(const gp_task *task) {
-    return task->reduce.n * gp_type_size(task->reduce.formula.type) <= FUSED_OPERAND_BYTES;
-}
-
 static bool same_formula(gp_formula a, gp_formula b) {
     return a.op == b.op && a.type == b.type && a.mode == b.mode;
 }
@@ -45,9 +39,9 @@ static size_t take_group(gp_task **pending, gp_task **group) {
     size_t count = 1;
     group[0] = first;
     *pending = first->next;
-    for (gp_task **at = pending; *at && is_small_reduction(first);) {
+    for (gp_task **at = pending; *at && gp_task_is_small(first);) {
         gp_task *const task = *at;
-        if (is_small_reduction(task) && same_formula(task->reduce.formula, first->reduce.formula)) {
+        if (gp_task_is_small(task) && same_formula(task->reduce.formula, first->reduce.formula)) {
             group[count++] = task;
             *at = task->next;
         } else {
@@ -136,10 +130,6 @@ static cudaError_t enqueue_copy(const launcher *self, const gp_copy_task *copy, 
     return error;
 }
 
-static bool is_small_copy(const gp_task *task) {
-    return task->copy.fusable && task->copy.rows == 1 && task->copy.bytes <= FUSED_COPY_BYTES;
-}
-
 /* The table holds the descriptors of the fused copies, then a word for each task. */
 static void start_copies(const launcher *self) {
     gp_batch *const batch = self->batch;
@@ -150,7 +140,7 @@ static void start_copies(const launcher *self) {
     size_t count = 0;
     size_t longest = 0;
     for (const gp_task *task = batch->tasks; task; task = task->next)
-        small += is_small_copy(task);
+        small += gp_task_is_small(task);
 
     for (gp_task *task = batch->tasks; task; task = task->next) {
         const gp_copy_task *const copy = &task->copy;
@@ -159,7 +149,7 @@ static void start_copies(const launcher *self) {
             *words = copy->word;
             from = words++;
         }
-        if (small >= FEWEST_FUSED_COPIES && is_small_copy(task)) {
+        if (small >= FEWEST_FUSED_COPIES && gp_task_is_small(task)) {
             entries[count] = (gp_device_copy){copy->to, from, copy->bytes};
             fused[count++] = task;
             longest = copy->bytes > longest ? copy->bytes : longest;
@@ -186,7 +176,12 @@ static cudaError_t choose_events(gp_cuda_slot *slot, const gp_batch *batch) {
     return error;
 }
 
-/* A batch that runs straight after another begins when that one ends, and needs no timestamp. */
+/* A batch that runs straight after another begins when that one ends, and needs no timestamp. For a
+ * brief link one would cost more than the wait that it leaves out. */
+static bool needs_begin(const gp_batch *batch) {
+    return !batch->waits_briefly || (batch->lane_was_idle && !(batch->brief && batch->follows));
+}
+
 static cudaError_t open_batch(const launcher *self) {
     const gp_batch *const batch = self->batch;
     cudaError_t error = choose_events(self->slot, batch);
@@ -195,7 +190,7 @@ static cudaError_t open_batch(const launcher *self) {
             error = cudaStreamWaitEvent(
                 self->lane->stream, self->engine->lanes[lane].slots[batch->follow_slot[lane]].end,
                 0);
-    if (error == cudaSuccess && (batch->lane_was_idle || !batch->waits_briefly)) {
+    if (error == cudaSuccess && needs_begin(batch)) {
         error = cudaEventRecord(self->slot->begin, self->lane->stream);
         self->slot->begin_recorded = error == cudaSuccess;
     }

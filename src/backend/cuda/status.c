@@ -1,7 +1,22 @@
 /* What each CUDA error means to the pool. */
 #include "backend/cuda/engine.h"
 
+/* By number, as a new driver can report them to a build whose toolkit has no names for them. */
+static bool is_newer_fault(cudaError_t error) {
+    enum {
+        CONTAINED = 226,
+        TENSOR_MEMORY_LEAK = 721,
+        MPS_CLIENT_TERMINATED = 810,
+        EXTERNAL_DEVICE = 911
+    };
+    const int code = (int)error;
+    return code == CONTAINED || code == TENSOR_MEMORY_LEAK || code == MPS_CLIENT_TERMINATED ||
+           code == EXTERNAL_DEVICE;
+}
+
 static gpupool_status status_of(cudaError_t error) {
+    if (is_newer_fault(error))
+        return GPUPOOL_ERROR_DEVICE_FAULT;
     switch (error) {
     case cudaErrorMemoryAllocation:
         return GPUPOOL_ERROR_NO_MEMORY;

@@ -41,6 +41,14 @@ static cudaError_t await_quiet(gp_cuda_lane *lane, cudaEvent_t event) {
     return error == cudaSuccess ? settle(lane->aside) : await(event, true, lane->stream);
 }
 
+gpupool_status gp_cuda_finish_hook(void *handle) {
+    const gp_cuda_engine *const engine = handle;
+    cudaError_t error = gp_cuda_enter(engine->device);
+    if (error == cudaSuccess)
+        error = settle(engine->lanes->stream);
+    return gp_cuda_check(engine->device, "finish a hook's work", error);
+}
+
 static bool measure(cudaEvent_t from, cudaEvent_t to, int64_t *interval_ns) {
     float milliseconds = 0;
     if (!from || cudaEventElapsedTime(&milliseconds, from, to) != cudaSuccess)

@@ -1,4 +1,4 @@
-#include "settings.h"
+#include "place/settings.h"
 
 #include "observe/error.h"
 #include "place/set.h"
