@@ -9,7 +9,7 @@ core_sources = files(
   'route/split.c', 'route/strand.c',
   'sched/account.c', 'sched/admit.c', 'sched/batch.c', 'sched/collect.c', 'sched/crew.c', 'sched/handle.c',
   'sched/job.c', 'sched/lane.c', 'sched/lock.c', 'sched/process.c', 'sched/queue.c', 'sched/sched.c',
-  'sched/store.c', 'sched/thread.c', 'sched/worker.c',
+  'sched/store.c', 'sched/thread.c', 'sched/watcher.c', 'sched/worker.c',
 )
 cuda_backend_sources = files(
   'backend/cuda/caller.c', 'backend/cuda/devices.c', 'backend/cuda/engine.c',

@@ -32,7 +32,8 @@ static bool measure_size(sweep *sizes, size_t n) {
                                     .calls = slices_calls_per_trial(&cut)};
         sides[route] = slice_variant(route_name(ways[route].route), &ways[route]);
     }
-    const int rounds = n >= LONG_ELEMENTS ? peers_few_rounds(self) : run_get_settings(run)->repeats;
+    const int rounds =
+        n >= LONG_ELEMENTS ? peers_few_rounds(self) : 3 * run_get_settings(run)->repeats;
     if (!slices_teach(&cut, sizes->data) ||
         !measure_rounds(run, sides, (size_t)route_count, rounds))
         return false;

@@ -31,6 +31,7 @@ enum {
     /* So a lane's batches cannot fill the stream's queue of about 1,000, where CUDA would spin. */
     GP_LAUNCH_WEIGHT = 20,
     GP_STAGING_BUFFERS = 32,
+    GP_FIRST_STAGING_BUFFERS = 8, /* pinning is slow, so the rest wait for a large job */
     GP_STAGING_BYTES = 2 * 1024 * 1024,
     /* The most pinned memory that a reduction on the upload or peer lane copies before it reads. */
     GP_LANDING_BYTES = 12 * 1024 * 1024
@@ -135,6 +136,7 @@ typedef struct gp_batch {
     int lane;
     unsigned slot;
     bool lane_was_idle;
+    bool shares_link;   /* set before `approach`: there is traffic the other way too */
     bool brief;         /* it should be over within microseconds of the batch before it */
     bool waits_briefly; /* what it follows will be over within microseconds */
     uint32_t follows;   /* a bit for each other lane whose batch in follow_slot comes first */
@@ -175,7 +177,7 @@ typedef struct gp_backend {
     gpupool_status (*finish_hook)(void *engine);
     /* Also called for a batch that has failed already, to dispose of its tasks. */
     void (*start)(void *engine, gp_batch *batch, const gpupool_context *context);
-    /* Comes before `wait`. True if it has slept until shortly before the batch should end. */
+    /* Comes before `wait`, and again for as long as it says that the batch is about to end. */
     bool (*approach)(void *engine, const gp_batch *batch);
     /* Sleeps until a started batch can touch no buffer. One thread for each lane calls it, in
      * order. Null where `start` does all the work. */

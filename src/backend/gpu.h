@@ -53,7 +53,7 @@ typedef struct gp_gpu_runtime {
     /* One check at a time. */
     gpupool_status (*check_peer)(void *from_engine, void *to_engine, gpupool_peer_path *path);
 
-    /* GP_STAGING_BUFFERS pinned buffers near the device, end to end. */
+    /* GP_FIRST_STAGING_BUFFERS pinned buffers near the device, end to end. */
     char *(*staging)(const void *engine);
 } gp_gpu_runtime;
 

@@ -1,4 +1,4 @@
-/* Each route that could win is tried a few times, and after that only as often as loses about 1% of
+/* Each route that could win is tried a few times, and after that only as often as loses about 2% of
  * the time. Noise only ever adds time, so the least of the latest samples decides. There is no
  * floating point here, as this runs on the application's threads. */
 #include "route/cost.h"
@@ -13,9 +13,11 @@ enum {
     HOST_FLOOR_NS = 8000,
     GPU_FLOOR_NS = 15000,
     LINK_BYTES_PER_NS = 400,
-    FIRST_TRIES = 3,
-    RETRY_AFTER = 100,
-    FEWEST_BETWEEN_RETRIES = 8,
+    /* A route is tried several times in a row, as its first calls find its threads cold. */
+    TRIAL_CALLS = 4,
+    HOPELESS_FACTOR = 4,
+    RETRY_AFTER = 200,
+    FEWEST_BETWEEN_RETRIES = 64,
     RATE_SHIFT = 16,
     ROUTE_BITS = 2,
     PROBES = 8
@@ -71,9 +73,8 @@ static gpupool_route find_leader(const gp_cost_cell *cell, const gp_workload *wo
     return leader;
 }
 
-/* A first run pays for threads and cold caches, so even a slow route gets a second. */
 static bool deserves_try(const gp_cost_history *history, const gp_cost_history *leader) {
-    if (history->count < 2 || (history->count < FIRST_TRIES && history->least / 2 < leader->least))
+    if (history->count == 0)
         return true;
     const uint64_t loss = history->least - leader->least;
     return history->neglect > RETRY_AFTER * loss + (uint64_t)FEWEST_BETWEEN_RETRIES * leader->least;
@@ -83,7 +84,7 @@ static gpupool_route find_challenger(const gp_cost_cell *cell, const gp_workload
                                      gpupool_route leader) {
     const gp_cost_history *const best = &cell->routes[leader];
     const uint64_t best_ns = (workload->bytes / KIB * best->least) >> (RATE_SHIFT - 10);
-    if (best->count < FIRST_TRIES)
+    if (best->count == 0)
         return leader;
     for (gpupool_route route = GPUPOOL_ROUTE_CALLER; route <= GPUPOOL_ROUTE_GPU; route++) {
         const gp_cost_history *const history = &cell->routes[route];
@@ -96,16 +97,30 @@ static gpupool_route find_challenger(const gp_cost_cell *cell, const gp_workload
     return leader;
 }
 
+static gpupool_route choose_when_alone(gp_cost_cell *cell, const gp_workload *workload,
+                                       gpupool_route leader) {
+    const gp_cost_history *const tried = &cell->routes[cell->on_trial];
+    const bool hopeless =
+        tried->count >= 2 && tried->least / HOPELESS_FACTOR > cell->routes[leader].least;
+    if (cell->trial_calls == 0 || hopeless || !is_possible(workload, cell->on_trial)) {
+        cell->on_trial = find_challenger(cell, workload, leader);
+        cell->trial_calls =
+            cell->on_trial != leader || cell->routes[leader].count == 0 ? TRIAL_CALLS : 1;
+    }
+    cell->trial_calls--;
+    return cell->on_trial;
+}
+
 gpupool_route gp_costs_choose(gp_costs *costs, const gp_workload *workload, gp_trial *trial) {
     *trial = (gp_trial){0};
     if (workload->bytes <= TRIVIAL_BYTES)
         return first_guess(workload);
     const uint64_t key = key_of(workload);
     pthread_mutex_lock(&costs->lock);
-    const gp_cost_cell *const cell = find_cell(costs, key);
+    gp_cost_cell *const cell = find_cell(costs, key);
     gpupool_route route = find_leader(cell, workload);
     if (workload->alone) {
-        route = find_challenger(cell, workload, route);
+        route = choose_when_alone(cell, workload, route);
         *trial = (gp_trial){key | route, workload->bytes};
     }
     pthread_mutex_unlock(&costs->lock);

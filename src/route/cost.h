@@ -23,6 +23,8 @@ typedef struct gp_cost_history {
 /* Work of one formula, kind of memory and half-octave of size. */
 typedef struct gp_cost_cell {
     uint64_t key;
+    gpupool_route on_trial;
+    unsigned trial_calls; /* still to be made on that route */
     gp_cost_history routes[GP_COST_ROUTES];
 } gp_cost_cell;
 

@@ -10,6 +10,7 @@ typedef struct gp_staging {
     char *spare[GP_STAGING_BUFFERS];
     int spare_count;
     gp_part_queue waiting;
+    atomic_bool widened; /* without the lock: the rest of the buffers have been asked for */
 } gp_staging;
 
 typedef struct gp_router {
@@ -78,6 +79,8 @@ typedef struct gp_reduction_plan {
 gpupool_status gp_router_init(gp_router *router, gp_sched *sched, gp_memory *memory);
 /* Once the GPU workers have started. */
 void gp_router_open(gp_router *router);
+/* Gives a GPU worker the rest of its staging buffers, if there is memory for them. */
+void gp_router_widen_staging(gp_router *router, int worker);
 void gp_router_destroy(gp_router *router);
 /* Finds where `bytes` at `address` lie, and checks that they can be there. */
 gpupool_status gp_route_locate(const gp_router *router, const char *name, const void *address,

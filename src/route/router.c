@@ -20,14 +20,39 @@ gpupool_status gp_router_init(gp_router *router, gp_sched *sched, gp_memory *mem
     return GPUPOOL_OK;
 }
 
+static void add_buffers(gp_staging *staging, char *buffers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        staging->spare[staging->spare_count++] = buffers + i * GP_STAGING_BYTES;
+}
+
 void gp_router_open(gp_router *router) {
     for (int index = 0; index < router->sched->gpu_count; index++) {
         gp_staging *const staging = &router->staging[index];
-        char *const buffers = gp_gpus->staging(router->sched->workers[index].engine);
         TAILQ_INIT(&staging->waiting);
-        for (size_t i = 0; i < GP_STAGING_BUFFERS; i++)
-            staging->spare[staging->spare_count++] = buffers + i * GP_STAGING_BYTES;
+        add_buffers(staging, gp_gpus->staging(router->sched->workers[index].engine),
+                    GP_FIRST_STAGING_BUFFERS);
     }
+}
+
+void gp_router_widen_staging(gp_router *router, int worker) {
+    const size_t count = GP_STAGING_BUFFERS - GP_FIRST_STAGING_BUFFERS;
+    gp_staging *const staging = &router->staging[worker];
+    void *buffers = NULL;
+    if (staging->widened || atomic_exchange(&staging->widened, true))
+        return;
+    /* Failure is no error of the caller's, so its last message stays. */
+    gp_failure earlier;
+    gp_failure_capture(&earlier, GPUPOOL_ERROR_NO_MEMORY);
+    if (gp_memory_allocate(
+            router->memory,
+            GPUPOOL_ALLOCATION(.bytes = count * GP_STAGING_BYTES, .kind = GPUPOOL_PINNED), worker,
+            &buffers) != GPUPOOL_OK) {
+        (void)gp_failure_raise(&earlier);
+        return;
+    }
+    gp_lock(router->sched);
+    add_buffers(staging, buffers, count);
+    gp_unlock(router->sched);
 }
 
 void gp_router_destroy(gp_router *router) {

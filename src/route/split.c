@@ -149,6 +149,14 @@ static void add_spans(gp_split_plan *plan, const outline *job, size_t regions) {
     }
 }
 
+static void widen_staging(gp_router *router, const outline *job) {
+    for (const gp_span *span = job->spans; span < job->spans + job->count; span++)
+        for (int worker = 0; gp_span_is_staged(span) && worker < job->sched->gpu_count; worker++)
+            if (gp_span_is_for(job->sched, span, worker) ||
+                span->operands[0].place.worker == worker)
+                gp_router_widen_staging(router, worker);
+}
+
 /* Only the workers up to the last that a span names can have strands. */
 static int end_of_executors(const outline *job) {
     int end = job->sched->gpu_count;
@@ -163,6 +171,8 @@ gpupool_status gp_split_job(gp_router *router, gpupool_job *job, const gp_reduct
     outline shape = {router->sched, spans, count, 0, reduction != NULL};
     for (size_t i = 0; i < count; i++)
         shape.total += spans[i].bytes * spans[i].rows;
+    if (shape.total > (size_t)GP_FIRST_STAGING_BUFFERS * GP_STAGING_BYTES)
+        widen_staging(router, &shape);
     const int end = end_of_executors(&shape);
     uint16_t widths[1 + GPUPOOL_MAX_GPU_WORKERS + GPUPOOL_MAX_HOST_WORKERS];
     size_t strands = 0;

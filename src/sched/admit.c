@@ -8,7 +8,11 @@
 #include "sched/thread.h"
 
 enum {
-    PREFETCH_DISTANCE = 4
+    PREFETCH_DISTANCE = 4,
+    /* With this many jobs ahead of it, a submitter loses nothing by a pause that lets room gather.
+     * Taking each place as it comes free would halve the workers' speed. */
+    DEEP_QUEUE = 1024,
+    GATHER_NS = 200000
 };
 
 /* `retired` is on a cache line of the workers', so it is read only when the pool looks full. */
@@ -37,7 +41,10 @@ static gpupool_status await_room(gp_sched *sched, const gpupool_options *options
     const int64_t deadline_ns = gp_deadline(
         options->when_full == GPUPOOL_FULL_TIMEOUT ? options->full_timeout_ns : GPUPOOL_FOREVER);
     bool admitted = false;
+    const int64_t pause_ns = gp_deadline(GATHER_NS);
     gp_lock(sched);
+    if (depth >= DEEP_QUEUE && (deadline_ns < 0 || deadline_ns > pause_ns) && !is_late(sched))
+        gp_sleep(sched, &sched->room, pause_ns);
     sched->submitters_waiting++;
     do {
         admitted = !is_late(sched) && take_room(sched);

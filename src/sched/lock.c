@@ -3,6 +3,7 @@
 #include "sched/sched.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 void gp_lock(gp_sched *sched) {
     pthread_mutex_lock(&sched->lock);
@@ -115,4 +116,26 @@ void gp_condition_init(pthread_cond_t *condition) {
 void gp_semaphore_wait(sem_t *semaphore) {
     while (sem_wait(semaphore) != 0 && errno == EINTR)
         continue;
+}
+
+/* Once the process is exiting, CUDA and the jobs' buffers may be gone: the thread does no more. */
+static void stop_if_halted(gp_sched *sched) {
+    if (!sched->halted)
+        return;
+    gp_wake(sched, &sched->quiet);
+    gp_unlock(sched);
+    for (;;)
+        pause();
+}
+
+void gp_go_outside(gp_sched *sched) {
+    stop_if_halted(sched);
+    sched->threads_outside++;
+    gp_unlock(sched);
+}
+
+void gp_come_back(gp_sched *sched) {
+    gp_lock(sched);
+    sched->threads_outside--;
+    stop_if_halted(sched);
 }

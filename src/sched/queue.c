@@ -3,7 +3,7 @@
 
 enum {
     /* Each woken host worker wakes this many more, so that no one thread pays for them all. */
-    WAKE_FANOUT = 2,
+    WAKE_FANOUT = 4,
     /* How far a host worker looks for a part near it, and how often a part can be passed over. */
     NEAR_LOOKAHEAD = 8,
     MOST_PASSES = 4

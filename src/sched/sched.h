@@ -94,7 +94,8 @@ struct gp_worker {
     _Alignas(GP_CACHE_LINE) atomic_size_t finished; /* of those assigned; read without the lock */
     gp_station station;
     gp_sleeper sleeper;
-    bool searching; /* a host worker that is about to look at the shared queues */
+    const gp_lane *starting; /* where it is putting a batch just now, or null */
+    bool searching;          /* a host worker that is about to look at the shared queues */
     bool stopping;
     unsigned urgent_streak;
     unsigned brief_streak;
@@ -255,6 +256,10 @@ void gp_sleeper_destroy(gp_sleeper *sleeper);
 void gp_sleeper_ring(gp_sleeper *sleeper);
 /* Releases the lock until the sleeper is rung, which may have been for something done already. */
 void gp_sleeper_doze(gp_sched *sched, gp_sleeper *sleeper);
+/* A pool thread releases the lock to enter a backend or the application's code, and takes it again.
+ * Neither returns once the process is exiting. */
+void gp_go_outside(gp_sched *sched);
+void gp_come_back(gp_sched *sched);
 void gp_semaphore_wait(sem_t *semaphore);
 
 /* admit.c: these need the lock. */
@@ -290,6 +295,11 @@ gpupool_counters gp_account_read(const gp_worker *worker);
 /* Runs jobs until the worker is told to stop. */
 gpupool_status gp_worker_serve(gp_worker *worker);
 gpupool_context gp_worker_context(const gp_worker *worker, int lane);
+
+/* watcher.c */
+
+/* The worker calls it, without the lock. It fails the batch if the thread cannot start. */
+void gp_lane_need_watcher(gp_lane *lane, gp_batch *batch);
 
 /* crew.c: call these without the lock. */
 

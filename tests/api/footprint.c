@@ -69,7 +69,7 @@ TEST(a_job_larger_than_the_card_needs_no_more_memory_than_a_small_one, ON_STANDI
     double *zeros = mmap(NULL, large, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     gpupool *pool = test_pool(NULL);
     void *device = test_alloc(pool, TEST_DEVICE, 0, 80 * MIB);
-    pass_through(pool, device, zeros, 16 * MIB);
+    pass_through(pool, device, zeros, 17 * MIB); /* enough to get every staging buffer */
     const standin_counts before = standin_get_counts();
     const uint64_t allocations = cuda_allocations();
     pass_through(pool, device, zeros, large);

@@ -74,9 +74,25 @@ static void a_route_that_has_become_faster_is_found(void **state) {
     machine *self = fresh_machine(400000, 100000, 200000);
     run(self, SETTLING_CALLS, 1);
     self->times_ns[GPU] = 50000;
-    run(self, 200, 1);
+    run(self, 400, 1);
     run(self, 100, 1);
     assert_true(self->taken[GPU] >= 95);
+}
+
+/* Host workers are slow on the first calls after another route has had the data. */
+static void a_route_is_judged_when_warm(void **state) {
+    (void)state;
+    machine *self = fresh_machine(80000, 50000, 400000);
+    self->workload.bytes = 512 << 10;
+    int host_calls_in_a_row = 0;
+    for (int call = 0; call < SETTLING_CALLS; call++) {
+        self->times_ns[HOST] = host_calls_in_a_row < 3 ? 200000 : 50000;
+        run(self, 1, 1);
+        host_calls_in_a_row = self->taken[HOST] ? host_calls_in_a_row + 1 : 0;
+    }
+    self->times_ns[HOST] = 50000;
+    run(self, 50, 1);
+    assert_int_equal(self->taken[HOST], 50);
 }
 
 static void a_busy_pool_tries_nothing_new(void **state) {
@@ -92,6 +108,7 @@ int main(void) {
         cmocka_unit_test(each_route_wins_where_it_is_fastest),
         cmocka_unit_test(outliers_do_not_change_the_choice),
         cmocka_unit_test(a_route_that_has_become_faster_is_found),
+        cmocka_unit_test(a_route_is_judged_when_warm),
         cmocka_unit_test(a_busy_pool_tries_nothing_new),
     };
     cmocka_set_message_output(CM_OUTPUT_TAP);

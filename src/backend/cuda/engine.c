@@ -90,7 +90,7 @@ static gpupool_status create_scratch(gp_cuda_engine *engine) {
 
 static gpupool_status create_pinned(gp_cuda_engine *engine, const gp_engine_setup *setup) {
     const size_t tables_at =
-        (size_t)GP_STAGING_BUFFERS * GP_STAGING_BYTES + (size_t)2 * GP_PATTERN_BYTES;
+        (size_t)GP_FIRST_STAGING_BUFFERS * GP_STAGING_BYTES + (size_t)2 * GP_PATTERN_BYTES;
     void *pages = NULL;
     engine->pinned_bytes = tables_at + (size_t)engine->lane_count * GP_LANE_SLOTS * GP_TABLE_BYTES;
     gpupool_status status = gp_placement_map(

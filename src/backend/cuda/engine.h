@@ -41,7 +41,7 @@ typedef struct gp_cuda_lane {
     int64_t reference_ns;
     cudaStream_t aside;  /* where it sleeps on a quiet event after all; made on first need */
     int64_t lateness_ns; /* of a timer, after a long sleep */
-    gp_cuda_pace paces[GP_ROLE_COUNT][2]; /* also the watcher's; of reductions, then copies */
+    gp_cuda_pace paces[GP_ROLE_COUNT][3]; /* of reductions, copies, and copies both ways */
 } gp_cuda_lane;
 
 typedef struct gp_cuda_engine {
@@ -59,7 +59,7 @@ typedef struct gp_cuda_engine {
 } gp_cuda_engine;
 
 static inline char *gp_cuda_patterns(const gp_cuda_engine *engine) {
-    return engine->pinned + (size_t)GP_STAGING_BUFFERS * GP_STAGING_BYTES;
+    return engine->pinned + (size_t)GP_FIRST_STAGING_BUFFERS * GP_STAGING_BYTES;
 }
 
 /* status.c */
@@ -85,14 +85,14 @@ gpupool_status gp_cuda_describe_device(int device, gp_gpu *gpu);
 
 void gp_cuda_start(void *handle, gp_batch *batch, const gpupool_context *context);
 void gp_cuda_wait(void *handle, gp_batch *batch);
+/* Readies a watcher's thread, the first time. */
+void gp_cuda_begin_watching(const gp_cuda_engine *engine);
 gpupool_status gp_cuda_finish_hook(void *handle);
 /* Sleeps until the memory stream is empty. */
 cudaError_t gp_cuda_settle(const gp_cuda_engine *engine);
 
 /* pace.c: the lane's watcher calls these around its wait. */
 
-/* Sleeps on the clock for as long as the batch should take at least. */
-void gp_cuda_pace_wait(gp_cuda_lane *lane, const gp_batch *batch);
 bool gp_cuda_approach(void *handle, const gp_batch *batch);
 /* Gives brief work a moment to end, and returns what a query of its event then says. */
 cudaError_t gp_cuda_gather(cudaEvent_t event);

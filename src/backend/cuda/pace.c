@@ -1,9 +1,8 @@
 /* Sleeping on the clock before sleeping on an event.
  *
  * An event wakes its waiter through an interrupt and a thread of CUDA's, and after a long wait each
- * of those finds its CPU asleep too. Two timers, one shortly before and one at the earliest that
- * the work can end, are much quicker, and if the work is not over then, the event's wait follows as
- * usual. */
+ * of those finds its CPU asleep too. A few timers around the earliest that the work can end are
+ * much quicker, and if it is not over by then, the event's wait follows as usual. */
 #include "backend/cuda/engine.h"
 
 #include "observe/clock.h"
@@ -11,11 +10,16 @@
 enum {
     SHORTEST_NS = 100000,
     LONGEST_NS = 50000000,
-    /* The last timer is set this much after the earliest end, as most work ends by then. */
+    /* A timer is set this much after the earliest end, as most work ends by then. */
     SLACK_NS = 25000,
     /* The one before it comes this early, plus the time that two sleeping CPUs take to wake. */
-    MARGIN_NS = 40000,
+    MARGIN_NS = 65000,
     LATEST_NS = 400000,
+    /* Work that is not over by then is looked at again in steps, a dozen at most, for as long as
+     * its time commonly varies. */
+    SPREADS_PER_DURATION = 16,
+    STEPS_PER_DURATION = 200,
+    SHORTEST_STEP_NS = 60000,
     TRUSTED_SAMPLES = 2,
     SLOWEST_FACTOR = 12,
     /* A quiet event gets this many naps, each twice the last, before it is slept on. */
@@ -31,17 +35,17 @@ static size_t bytes_of(const gp_batch *batch) {
 }
 
 static gp_cuda_pace *pace_of(gp_cuda_lane *lane, const gp_batch *batch) {
-    return &lane->paces[batch->tasks->role][batch->tasks->kind == GP_TASK_COPY];
+    const int kind = batch->tasks->kind == GP_TASK_COPY ? 1 + batch->shares_link : 0;
+    return &lane->paces[batch->tasks->role][kind];
 }
 
-static int64_t earliest_end(gp_cuda_lane *lane, const gp_batch *batch, int64_t now_ns) {
+/* The least that the batch should take, or 0 if that is unknown or too short to sleep through. */
+static int64_t least_duration(gp_cuda_lane *lane, const gp_batch *batch) {
     const gp_cuda_pace *const pace = pace_of(lane, batch);
     const double duration_ns = pace->ns_per_byte * (double)bytes_of(batch);
     if (pace->samples < TRUSTED_SAMPLES || duration_ns < SHORTEST_NS)
-        return now_ns;
-    const int64_t begin_ns =
-        lane->reference_ns > batch->started_ns ? lane->reference_ns : batch->started_ns;
-    return begin_ns + (duration_ns < LONGEST_NS ? (int64_t)duration_ns : LONGEST_NS);
+        return 0;
+    return duration_ns < LONGEST_NS ? (int64_t)duration_ns : LONGEST_NS;
 }
 
 static void sleep_until(int64_t until_ns) {
@@ -49,24 +53,35 @@ static void sleep_until(int64_t until_ns) {
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
 }
 
-bool gp_cuda_approach(void *handle, const gp_batch *batch) {
-    gp_cuda_lane *const lane = &((gp_cuda_engine *)handle)->lanes[batch->lane];
-    const int64_t now_ns = gp_now_ns();
-    const int64_t lead_ns = 2 * lane->lateness_ns + MARGIN_NS;
-    const int64_t until_ns = earliest_end(lane, batch, now_ns) - lead_ns;
-    if (until_ns < now_ns + SHORTEST_NS || batch->failure.status != GPUPOOL_OK)
-        return false;
-    sleep_until(until_ns);
-    const int64_t late_ns = gp_now_ns() - until_ns;
-    lane->lateness_ns += ((late_ns < LATEST_NS ? late_ns : LATEST_NS) - lane->lateness_ns) / 4;
-    return true;
+static int64_t larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
 }
 
-void gp_cuda_pace_wait(gp_cuda_lane *lane, const gp_batch *batch) {
+static bool is_running(const gp_cuda_lane *lane, const gp_batch *batch) {
+    return cudaEventQuery(lane->slots[batch->slot].end) == cudaErrorNotReady;
+}
+
+bool gp_cuda_approach(void *handle, const gp_batch *batch) {
+    gp_cuda_engine *const engine = handle;
+    gp_cuda_lane *const lane = &engine->lanes[batch->lane];
+    gp_cuda_begin_watching(engine);
+    const int64_t duration_ns = least_duration(lane, batch);
+    if (duration_ns == 0 || batch->failure.status != GPUPOOL_OK || !is_running(lane, batch))
+        return false;
     const int64_t now_ns = gp_now_ns();
-    const int64_t until_ns = earliest_end(lane, batch, now_ns);
-    if (until_ns > now_ns && cudaEventQuery(lane->slots[batch->slot].end) == cudaErrorNotReady)
-        sleep_until(until_ns + SLACK_NS);
+    const int64_t due_ns = larger(lane->reference_ns, batch->started_ns) + duration_ns + SLACK_NS;
+    const int64_t early_ns = due_ns - 2 * lane->lateness_ns - MARGIN_NS;
+    if (early_ns >= now_ns + SHORTEST_NS) {
+        sleep_until(early_ns);
+        const int64_t late_ns = gp_now_ns() - early_ns;
+        lane->lateness_ns += ((late_ns < LATEST_NS ? late_ns : LATEST_NS) - lane->lateness_ns) / 4;
+        return true;
+    }
+    const int64_t step_ns = larger(duration_ns / STEPS_PER_DURATION, SHORTEST_STEP_NS);
+    if (now_ns > due_ns + larger(duration_ns / SPREADS_PER_DURATION, step_ns))
+        return false;
+    sleep_until(now_ns < due_ns ? due_ns : now_ns + step_ns);
+    return is_running(lane, batch);
 }
 
 cudaError_t gp_cuda_gather(cudaEvent_t event) {

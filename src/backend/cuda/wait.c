@@ -85,21 +85,22 @@ static void time_batch(gp_cuda_lane *lane, const gp_cuda_slot *slot, gp_batch *b
     lane->reference_ns = batch->end_ns;
 }
 
-void gp_cuda_wait(void *handle, gp_batch *batch) {
+void gp_cuda_begin_watching(const gp_cuda_engine *engine) {
     static _Thread_local bool entered;
+    if (entered)
+        return;
+    entered = gp_cuda_enter(engine->device) == cudaSuccess;
+    prctl(PR_SET_TIMERSLACK, 1UL); /* or this thread's timers would run 50 us late */
+}
+
+void gp_cuda_wait(void *handle, gp_batch *batch) {
     gp_cuda_engine *const engine = handle;
     gp_cuda_lane *const lane = &engine->lanes[batch->lane];
     const gp_cuda_slot *const slot = &lane->slots[batch->slot];
     cudaError_t error = cudaSuccess;
-    if (!entered) {
-        entered = gp_cuda_enter(engine->device) == cudaSuccess;
-        prctl(PR_SET_TIMERSLACK, 1UL); /* or this thread's timers would run 50 us late */
-    }
     if (slot->end_recorded && slot->end == slot->quiet) {
         error = await_quiet(lane, slot->end);
     } else if (slot->enqueued) {
-        if (slot->end_recorded)
-            gp_cuda_pace_wait(lane, batch);
         error = await(slot->end, slot->end_recorded, lane->stream);
     }
 
