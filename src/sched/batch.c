@@ -8,6 +8,8 @@ enum {
     FUSING_DEPTH = 4,
     /* A batch holds about this much device time: enough, times the depth, to outlast a wake-up. */
     BATCH_BUDGET_NS = 200000,
+    /* Reductions that queue behind others hold no buffer, so they can share one wake-up. */
+    BACKLOG_BUDGET_NS = 1000000,
     /* How far past a part whose compute lane is full a worker looks for one with room. */
     ROOM_LOOKAHEAD = 8,
     URGENT_TURNS = 4
@@ -116,6 +118,8 @@ static void start_part(gp_worker *worker, gp_batch *batch, gp_part *part) {
 /* Adds `part` and those behind it, for as long as they fit. */
 static void fill_batch(gp_worker *worker, gp_batch *batch, gp_part *part) {
     gp_task *last = batch->tasks;
+    const bool backlog = !batch->lane_was_idle && last->role == GP_ROLE_COMPUTE;
+    const size_t budget_ns = backlog ? BACKLOG_BUDGET_NS : BATCH_BUDGET_NS;
     size_t weight = weight_of(last);
     batch->estimate_ns = gp_task_estimate_ns(last);
     lane_waits waits = {0};
@@ -124,8 +128,8 @@ static void fill_batch(gp_worker *worker, gp_batch *batch, gp_part *part) {
         gp_part *const behind = TAILQ_NEXT(part, link);
         weight += weight_of(&part->task);
         const size_t cost_ns = batch->estimate_ns + gp_task_estimate_ns(&part->task);
-        if (part->task.kind != last->kind || weight > GP_BATCH_WEIGHT ||
-            cost_ns > BATCH_BUDGET_NS || !waits_cover(worker, part->job, batch, &waits))
+        if (part->task.kind != last->kind || weight > GP_BATCH_WEIGHT || cost_ns > budget_ns ||
+            !waits_cover(worker, part->job, batch, &waits))
             break;
         batch->estimate_ns = cost_ns;
         add_waits(worker, part->job, batch, &waits);

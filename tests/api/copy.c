@@ -286,7 +286,7 @@ TEST(a_buffer_that_is_partly_pinned_works, ON_ONE_GPU) {
         assert_ok(test_finish(submit_copy(pool, device, buffer, 3 * third, NULL)));
         memset(buffer, 0, 3 * third);
         assert_ok(test_finish(submit_copy(pool, buffer, device, 3 * third, NULL)));
-        assert_int_equal(memcmp(buffer, x, 3 * third), 0);
+        assert_memory_equal(buffer, x, 3 * third);
         assert_ok(gpupool_unpin(pool, buffer + pinned * third));
     }
     assert_ok(gpupool_destroy(pool));

@@ -140,15 +140,18 @@ gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **handle) {
     return GPUPOOL_OK;
 }
 
+static void destroy_event(cudaEvent_t event) {
+    if (event)
+        (void)cudaEventDestroy(event);
+}
+
 static void close_lane(gp_cuda_engine *engine, const gp_cuda_lane *lane) {
     if (lane->landing)
         gp_cuda_release(engine, lane->landing);
     for (int slot = 0; slot < GP_LANE_SLOTS; slot++) {
-        const gp_cuda_slot *const each = &lane->slots[slot];
-        const cudaEvent_t events[] = {each->begin, each->loud, each->quiet};
-        for (size_t i = 0; i < sizeof events / sizeof *events; i++)
-            if (events[i])
-                (void)cudaEventDestroy(events[i]);
+        destroy_event(lane->slots[slot].begin);
+        destroy_event(lane->slots[slot].loud);
+        destroy_event(lane->slots[slot].quiet);
     }
     if (lane->aside)
         (void)cudaStreamDestroy(lane->aside);
