@@ -22,9 +22,10 @@ enum {
     SHORTEST_STEP_NS = 60000,
     TRUSTED_SAMPLES = 2,
     SLOWEST_FACTOR = 12,
-    /* A quiet event gets this many naps, each twice the last, before it is slept on. */
-    GATHER_NAPS = 4,
-    GATHER_NS = 30000
+    /* A quiet event gets this many naps, each a quarter longer than the last, before it is slept
+     * on: 0.4 ms in all. */
+    GATHER_NAPS = 9,
+    GATHER_NS = 18000
 };
 
 static size_t bytes_of(const gp_batch *batch) {
@@ -86,8 +87,10 @@ bool gp_cuda_approach(void *handle, const gp_batch *batch) {
 
 cudaError_t gp_cuda_gather(cudaEvent_t event) {
     cudaError_t error = cudaEventQuery(event);
-    for (int nap = 0; nap < GATHER_NAPS && error == cudaErrorNotReady; nap++) {
-        sleep_until(gp_now_ns() + ((int64_t)GATHER_NS << nap));
+    int64_t nap_ns = GATHER_NS;
+    for (int nap = 0; nap < GATHER_NAPS && error == cudaErrorNotReady;
+         nap++, nap_ns += nap_ns / 4) {
+        sleep_until(gp_now_ns() + nap_ns);
         error = cudaEventQuery(event);
     }
     return error;
