@@ -167,8 +167,9 @@ GPUPOOL_API gpupool_status gpupool_create(const gpupool_config *config, gpupool 
  * report or trace. A null pool is fine. Blocks. */
 GPUPOOL_API gpupool_status gpupool_destroy(gpupool *pool);
 
-/* Waits for every job accepted so far, and for those that their callbacks submit. Returns, once,
- * the first error of a job that had no handle and no callback to receive it. Blocks. */
+/* Waits for every job accepted so far, and for those that their callbacks and launch functions
+ * submit. Returns, once, the first error of a job that had no handle and no callback to receive it.
+ * Blocks. */
 GPUPOOL_API gpupool_status gpupool_drain(gpupool *pool);
 
 /* The number of GPU workers: 0 when the pool runs on the CPU alone. */
@@ -202,9 +203,9 @@ typedef struct gpupool_worker_info {
     uint64_t memory_bytes;    /* the card's memory */
     int device;               /* the CUDA ordinal, or -1 for a host worker */
     gpupool_locality locality;
-    int stream_count;
-    bool placed;  /* the thread runs on exactly the CPUs asked for */
-    bool faulted; /* its device has faulted */
+    int stream_count; /* its lanes and one for allocation; a lane may add one for waiting */
+    bool placed;      /* the thread runs on exactly the CPUs asked for */
+    bool faulted;     /* its device has faulted */
     uint8_t reserved[2];
 } gpupool_worker_info;
 #define GPUPOOL_WORKER_INFO() GPUPOOL_STRUCT(gpupool_worker_info, .name = NULL)

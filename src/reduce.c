@@ -61,7 +61,7 @@ static gpupool_status locate(const request *self, const char *name, const void *
     if ((uintptr_t)address & (alignment - 1))
         return gp_fail(GPUPOOL_ERROR_INVALID, "%s is misaligned: %p is no multiple of %zu", name,
                        address, alignment);
-    /* Whether a short vector is pinned matters only to a GPU, which gets it only when asked for. */
+    /* Whether a short vector is pinned matters only to a GPU, which seldom gets it unasked. */
     if (bytes <= SHORT_BYTES && self->plan.route != GPUPOOL_ROUTE_GPU &&
         self->preference.named < 0 && !self->plan.device_result &&
         gp_heap_holds(&self->pool->memory, address, bytes)) {

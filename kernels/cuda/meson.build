@@ -55,8 +55,8 @@ if cuda_root == ''
   cuda_problem = 'has no cuda_runtime_api.h beside it'
 elif not cudart_library.found()
   cuda_problem = 'has no libcudart_static.a beside it'
-elif 'sm_90' not in nvcc_codes
-  cuda_problem = 'is older than CUDA 11.8'
+elif 'sm_90' not in nvcc_codes or run_command(nvcc, '--version', check: false).stdout().contains('release 11.')
+  cuda_problem = 'is older than CUDA 12'
 endif
 if cuda_problem != ''
   cuda_problem = '@0@ @1@'.format(nvcc.full_path(), cuda_problem)

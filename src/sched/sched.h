@@ -36,7 +36,7 @@ typedef struct gp_lane {
     uint64_t started; /* batches [ended, started) are in flight */
     uint64_t ended;
     uint64_t brief_from; /* the batches from this one on are all expected to be brief */
-    unsigned calls;      /* of those, the application's own, which may run for any time */
+    unsigned calls;      /* of those in flight, the application's own, which may run for any time */
     int index;
     bool watched; /* only the worker's thread uses this and `watcher` */
     pthread_t watcher;

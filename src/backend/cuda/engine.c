@@ -60,7 +60,7 @@ static gpupool_status create_streams(gp_cuda_engine *engine, const gp_engine_set
     return gp_cuda_check(engine->device, "create a stream", error);
 }
 
-/* Memory from a pool of our own can be freed without waiting for the device, as cudaFree does. */
+/* Memory from a pool of our own is freed without waiting for the device, unlike with cudaFree. */
 static gpupool_status create_memory_pool(gp_cuda_engine *engine) {
     const struct cudaMemPoolProps properties = {
         .allocType = cudaMemAllocationTypePinned,

@@ -51,7 +51,7 @@ typedef struct gp_cuda_engine {
     cudaStream_t memory_stream; /* never waits for a job or for the application */
     cudaMemPool_t memory_pool;  /* null on a device that has none */
     void *scratch;
-    char *pinned; /* one mapping: the staging buffers, two patterns, the tables */
+    char *pinned; /* one mapping: the first staging buffers, two patterns, the tables */
     size_t pinned_bytes;
     bool registered;
     int lane_count;

@@ -97,8 +97,8 @@ cudaError_t gp_cuda_gather(cudaEvent_t event) {
 }
 
 /* A pace that is too fast only shortens a sleep, so any batch that was timed from its own
- * beginning may quicken it. Only a long one that met nothing unusual such as page faults, may vouch
- * for it. */
+ * beginning may quicken it. Only a long one that met nothing unusual, such as page faults, may
+ * vouch for it. */
 void gp_cuda_pace_learn(gp_cuda_lane *lane, const gp_batch *batch) {
     gp_cuda_pace *const pace = pace_of(lane, batch);
     const int64_t duration_ns = batch->end_ns - batch->begin_ns;
