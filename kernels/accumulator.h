@@ -311,4 +311,11 @@ GP_INLINE uint64_t gp_result_bytes(gp_formula formula, gp_outcome outcome) {
     return wants_index ? outcome.index : outcome.bits;
 }
 
+/* Writes those bytes to host memory, if `to` is not null and the outcome is no error. */
+static inline void gp_outcome_store(gp_formula formula, gp_outcome outcome, void *to) {
+    const uint64_t bytes = gp_result_bytes(formula, outcome);
+    if (to && outcome.status == GPUPOOL_OK)
+        __builtin_memcpy(to, &bytes, sizeof bytes);
+}
+
 #endif

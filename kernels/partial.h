@@ -57,14 +57,6 @@ gp_outcome gp_partial_round(gp_formula formula, const gp_partial *partial);
 /* Fills value, integer and index, and zeroes the rest. */
 gpupool_result gp_outcome_result(gp_formula formula, gp_outcome outcome);
 
-/* Writes the 8 bytes of gpupool_reduction.device_result to host memory, if `to` is not null and the
- * outcome is no error. */
-static inline void gp_outcome_store(gp_formula formula, gp_outcome outcome, void *to) {
-    const bool positional = formula.op == GPUPOOL_ARGMIN || formula.op == GPUPOOL_ARGMAX;
-    if (to && outcome.status == GPUPOOL_OK)
-        __builtin_memcpy(to, positional ? &outcome.index : &outcome.bits, sizeof outcome.bits);
-}
-
 static inline size_t gp_type_size(gpupool_type type) {
     if (type == GPUPOOL_F16 || type == GPUPOOL_BF16)
         return 2;

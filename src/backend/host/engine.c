@@ -1,6 +1,7 @@
 /* The backend of host workers: a batch is one task, done by the time `start` returns. */
 #include "host.h"
 
+#include "accumulator.h"
 #include "backend/backend.h"
 #include "observe/clock.h"
 
