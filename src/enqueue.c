@@ -3,6 +3,7 @@
 #include "array_request.h"
 #include "observe/check.h"
 #include "observe/sized.h"
+#include "place/touch.h"
 
 enum {
     WORKSPACE_ALIGNMENT = 256
@@ -49,6 +50,18 @@ typedef struct stream_request {
     gp_extent status;
 } stream_request;
 
+/* Memory that a graph allocates is unknown to CUDA's query until the graph is launched. Only the
+ * fact that the CPU cannot read it tells it from pageable memory. */
+static gp_location locate_address(const gp_stream_scope *scope, const void *address) {
+    gp_location location = gp_runtime->locate(scope->locator, address);
+    if (scope->is_capturing && location.kind == GP_PAGEABLE && !location.unmapped &&
+        !gp_is_readable(address)) {
+        location.kind = GP_DEVICE;
+        location.current_access = GP_FULL_ACCESS;
+    }
+    return location;
+}
+
 /* An array may go on through adjacent mappings. */
 static gpupool_status locate_in_stream(stream_request *self, const char *name, const void *address,
                                        size_t bytes) {
@@ -56,8 +69,7 @@ static gpupool_status locate_in_stream(stream_request *self, const char *name, c
     gp_place place = {GP_DEVICE, -1};
     for (bool goes_on = true; goes_on && !gp_extent_holds(extent, (uintptr_t)address, bytes);) {
         const bool is_first = extent.end == (uintptr_t)address;
-        const gp_location location =
-            gp_runtime->locate(self->scope.locator, (const void *)extent.end);
+        const gp_location location = locate_address(&self->scope, (const void *)extent.end);
         const bool reached = location.kind == GP_MANAGED || location.current_access != GP_NO_ACCESS;
         if (location.refusal != 0)
             return gp_fail(GPUPOOL_ERROR_CUDA, "CUDA could not say whose memory %s is (error %d)",

@@ -66,6 +66,7 @@ typedef struct gp_stream_scope {
     void *stream;
     gp_locator locator;
     int device;
+    bool is_capturing;
     bool pushed;
 } gp_stream_scope;
 

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
@@ -104,6 +105,13 @@ bool gp_is_mapped_read_only(uintptr_t start, uintptr_t end) {
     if (map)
         fclose(map);
     return found;
+}
+
+bool gp_is_readable(const void *address) {
+    char byte = 0;
+    const struct iovec to = {&byte, 1};
+    const struct iovec from = {(void *)address, 1};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
 }
 
 bool gp_touch_existing(char *start, size_t bytes) {

@@ -1,5 +1,5 @@
 /* Making pages present before CUDA pins them. It would do that on one thread, and stall every other
- * call meanwhile. */
+ * call meanwhile. It also tells what the CPU may do with a page. */
 #ifndef GP_TOUCH_H
 #define GP_TOUCH_H
 
@@ -17,5 +17,8 @@ bool gp_touch_existing(char *start, size_t bytes);
 
 /* Whether the CPU may only read some of [start, end). This is slow, and any thread may call it. */
 bool gp_is_mapped_read_only(uintptr_t start, uintptr_t end);
+
+/* Whether the CPU may read a byte. It takes one system call. */
+bool gp_is_readable(const void *address);
 
 #endif

@@ -150,6 +150,59 @@ TEST(a_bad_workspace_or_status_or_a_route_is_refused, ON_ONE_GPU) {
     assert_ok(gpupool_destroy(pool));
 }
 
+#if TEST_HAS_CUDA
+
+/* The graph allocates the workspace, fills an input of its own with bytes of 0x3f, and sums it. The
+ * input is larger than one of the mappings that CUDA makes for a graph. */
+TEST(a_capture_takes_the_graphs_own_memory_but_no_pageable_memory, ON_ONE_GPU) {
+    enum {
+        LENGTH = 1 << 24
+    };
+    gpupool *pool = test_pool(NULL);
+    const float pageable[4] = {0};
+    double *sum = test_alloc(pool, TEST_PINNED, 0, sizeof *sum);
+    const gpupool_output output = {GPUPOOL_SUM, GPUPOOL_F64, sum};
+    gpupool_array x = {pageable, GPUPOOL_F32, 1, {COUNT(pageable)}};
+    const gpupool_array_reduction *reduction =
+        GPUPOOL_ARRAY_REDUCTION(.x = &x, .outputs = &output, .output_count = 1);
+    gpupool_enqueue_options *options = GPUPOOL_ENQUEUE_OPTIONS(.workspace_bytes = 1 << 20);
+    cudaStream_t stream = NULL;
+    cudaGraph_t graph = NULL;
+    void *input = NULL;
+    assert_int_equal(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+    options->stream = stream;
+    assert_int_equal(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+    assert_int_equal(cudaMallocAsync(&options->workspace, options->workspace_bytes, stream),
+                     cudaSuccess);
+    assert_int_equal(cudaMallocAsync(&input, LENGTH * sizeof(float), stream), cudaSuccess);
+    assert_int_equal(cudaMemsetAsync(input, 0x3f, LENGTH * sizeof(float), stream), cudaSuccess);
+    assert_error(gpupool_enqueue_reduce_array(reduction, options), GPUPOOL_ERROR_INVALID,
+                 "x is host memory");
+    x = (gpupool_array){input, GPUPOOL_F32, 1, {LENGTH}};
+    assert_ok(gpupool_enqueue_reduce_array(reduction, options));
+    assert_int_equal(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+#if !TEST_HAS_STANDIN
+    const double wanted = 0x1.7e7e7ep-1 * LENGTH;
+    cudaGraphExec_t executable = NULL;
+    assert_int_equal(cudaGraphInstantiateWithFlags(&executable, graph, 0), cudaSuccess);
+    assert_int_equal(cudaGraphLaunch(executable, stream), cudaSuccess);
+    assert_int_equal(test_stream_wait(stream), 0);
+    assert_true(*sum == wanted);
+    *sum = 0;
+    assert_ok(gpupool_reduce_array(pool, reduction, NULL));
+    assert_true(*sum == wanted);
+    assert_int_equal(cudaGraphExecDestroy(executable), cudaSuccess);
+#endif
+    assert_int_equal(cudaFreeAsync(input, stream), cudaSuccess);
+    assert_int_equal(cudaFreeAsync(options->workspace, stream), cudaSuccess);
+    assert_int_equal(test_stream_wait(stream), 0);
+    assert_int_equal(cudaGraphDestroy(graph), cudaSuccess);
+    assert_int_equal(cudaStreamDestroy(stream), cudaSuccess);
+    assert_ok(gpupool_destroy(pool));
+}
+
+#endif
+
 #if TEST_HAS_CUDA && !TEST_HAS_STANDIN
 
 static void check_replays(gpupool *pool, problem source) {

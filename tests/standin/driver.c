@@ -39,7 +39,7 @@ typedef struct pointer_facts {
 
 static pointer_facts facts_of(const char *pointer) {
     const model_region *region = model_find_region(pointer, 1);
-    if (!region)
+    if (!region || region->in_graph)
         return (pointer_facts){.device = -2};
     const bool host = region->kind == REGION_PINNED || region->kind == REGION_REGISTERED;
     const size_t range = region->mapping.range_bytes ? region->mapping.range_bytes : region->bytes;

@@ -239,6 +239,7 @@ typedef struct model_region {
     cudaMemPool_t pool;
     standin_mapping mapping; /* zero unless it is from standin_map */
     bool read_only;
+    bool in_graph; /* it was allocated during a capture, and no graph is ever launched here */
     bool released; /* by its owner, though a stream may have yet to remove it */
 } model_region;
 

@@ -298,8 +298,11 @@ static cudaError_t allocate_from(cudaMemPool_t pool, cudaStream_t handle, size_t
     error = check_pool_device(pool->device);
     if (error)
         return error;
-    return model_add_region(pool->host ? REGION_PINNED : REGION_DEVICE,
-                            &model.devices[pool->device], pool, bytes, pointer);
+    error = model_add_region(pool->host ? REGION_PINNED : REGION_DEVICE,
+                             &model.devices[pool->device], pool, bytes, pointer);
+    if (!error && bytes > 0 && stream->capture != cudaStreamCaptureStatusNone)
+        model_find_region(*pointer, 1)->in_graph = true;
+    return error;
 }
 
 cudaError_t cudaMallocAsync(void **pointer, size_t bytes, cudaStream_t stream) {

@@ -49,6 +49,7 @@ void gp_cuda_start_arrays(gp_cuda_engine *engine, gp_batch *batch) {
 /* The thread's capture mode stays as it is, since the launches may be meant for a graph. */
 gpupool_status gp_cuda_enter_stream(void *stream, gp_stream_scope *scope) {
     CUcontext context = NULL;
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     *scope = (gp_stream_scope){.stream = stream};
     const gpupool_status status = gp_cuda_find_driver(&scope->locator);
     if (status != GPUPOOL_OK)
@@ -60,6 +61,9 @@ gpupool_status gp_cuda_enter_stream(void *stream, gp_stream_scope *scope) {
     }
     if (result == CUDA_SUCCESS)
         result = gp_driver.get_device(&scope->device);
+    if (result == CUDA_SUCCESS)
+        result = gp_driver.is_capturing(stream, &capture);
+    scope->is_capturing = capture != CU_STREAM_CAPTURE_STATUS_NONE;
     return gp_cuda_check_driver(-1, "use the application's stream", result);
 }
 
