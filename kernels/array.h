@@ -242,6 +242,7 @@ typedef struct gp_list {
     uint32_t part_count;
     uint32_t types; /* the gp_type_bit of each member */
     uint64_t part_length;
+    uint64_t length; /* of all members together */
     uint64_t longest;
     bool each; /* every member is a group */
 } gp_list;
@@ -258,6 +259,14 @@ GP_INLINE uint32_t gp_type_bit(gpupool_type x, gpupool_type y) {
 
 GP_INLINE uint32_t gp_member_type_bit(const gp_member *member) {
     return gp_type_bit((gpupool_type)member->x_type, (gpupool_type)member->y_type);
+}
+
+/* Adds a member to the list's totals. */
+GP_INLINE void gp_list_count_member(gp_list *list, const gp_member *member) {
+    list->count++;
+    list->types |= gp_member_type_bit(member);
+    list->length += member->length;
+    list->longest = member->length > list->longest ? member->length : list->longest;
 }
 
 GP_INLINE size_t gp_list_bytes(const gp_list *list) {

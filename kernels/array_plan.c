@@ -181,18 +181,11 @@ size_t gp_workspace_bytes(const gp_array_work *work) {
                : bytes;
 }
 
-void gp_list_complete(gp_list *list, gp_member *members) {
-    uint64_t total = 0;
+void gp_list_cut(gp_list *list, gp_member *members) {
     list->members = members;
-    list->longest = 0;
-    list->types = 0;
-    for (const gp_member *member = members; member < members + list->count; member++) {
-        total += member->length;
-        list->longest = greatest_of(list->longest, member->length);
-        list->types |= gp_member_type_bit(member);
-    }
-    list->part_length = greatest_of(
-        divide_up(total, (uint64_t)GP_EXTRA_PARTS * PART_GRAIN) * PART_GRAIN, SHORTEST_LIST_PART);
+    list->part_length =
+        greatest_of(divide_up(list->length, (uint64_t)GP_EXTRA_PARTS * PART_GRAIN) * PART_GRAIN,
+                    SHORTEST_LIST_PART);
     list->part_count = 0;
     for (gp_member *member = members; member < members + list->count; member++) {
         member->first_part = list->part_count;

@@ -64,8 +64,8 @@ gp_array_plan gp_plan_array(const gp_array_work *work, bool several_columns);
 /* Enough for either plan, or for that of a sum by key. */
 size_t gp_workspace_bytes(const gp_array_work *work);
 
-/* Cuts the members of a list into parts, and fills in the list's totals. */
-void gp_list_complete(gp_list *list, gp_member *members);
+/* Cuts the members of a list into parts. */
+void gp_list_cut(gp_list *list, gp_member *members);
 
 /* Makes one member of the work's list its box, and drops the list. */
 void gp_work_take_member(gp_array_work *work, uint32_t member);

@@ -88,12 +88,12 @@ static void add_member(reader *self) {
     self->layouts[list->count] = (gp_axes){2, {box->reduced.axes[0], box->kept.axes[0]}};
     self->plan->members[list->count] = (gp_member){.data = {box->data[GP_X], box->data[GP_Y]},
                                                    .length = box->end,
-                                                   .first_index = self->list_length,
+                                                   .first_index = list->length,
                                                    .layout = list->count + 1,
                                                    .x_type = box->types[GP_X],
                                                    .y_type = box->types[GP_Y]};
-    list->layout_count = ++list->count;
-    self->list_length += box->end;
+    gp_list_count_member(list, &self->plan->members[list->count]);
+    list->layout_count = list->count;
 }
 
 static gpupool_status read_rows(reader *self, size_t index, operand_names names) {
@@ -108,7 +108,7 @@ static gpupool_status read_rows(reader *self, size_t index, operand_names names)
     if (status != GPUPOOL_OK)
         return status;
     describe_rows(views, &work->box);
-    if ((self->list_length + work->box.end) >> GP_COUNT_BITS)
+    if ((work->list.length + work->box.end) >> GP_COUNT_BITS)
         return gp_fail(GPUPOOL_ERROR_INVALID, "the size of the list overflows at %s",
                        names.of[GP_X]);
     /* A list leaves out its empty arrays, unless it has no others. */

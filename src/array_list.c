@@ -36,7 +36,7 @@ static gpupool_status check_member(const reader *self, size_t index, operand_nam
     gpupool_status status = gp_reader_read_operands(self, index, names, views);
     for (int k = GP_X; k <= second_operand(self) && status == GPUPOOL_OK; k++)
         status = gp_reader_check_type(names.of[k], views[k].array->type, self->work->box.types[k]);
-    if (status == GPUPOOL_OK && (self->list_length + views[GP_X].length) >> GP_COUNT_BITS)
+    if (status == GPUPOOL_OK && (self->work->list.length + views[GP_X].length) >> GP_COUNT_BITS)
         return gp_fail(GPUPOOL_ERROR_INVALID, "the size of the list overflows at %s",
                        names.of[GP_X]);
     return status != GPUPOOL_OK ? status : gp_reader_locate_operands(self, names, views, places);
@@ -83,7 +83,7 @@ static bool repeats_last(const reader *self, size_t index, const gp_member *memb
     const gpupool_array *const array = &self->given->x[index];
     const gpupool_array *const last = array - 1;
     if (self->given->y || array->strides || last->strides || array->type != last->type ||
-        array->rank != last->rank || (self->list_length + member->length) >> GP_COUNT_BITS)
+        array->rank != last->rank || (self->work->list.length + member->length) >> GP_COUNT_BITS)
         return false;
     for (int k = 0; k < array->rank; k++)
         if (array->shape[k] != last->shape[k])
@@ -108,12 +108,12 @@ static gpupool_status add_members(reader *self, size_t first, size_t end) {
         if (status != GPUPOOL_OK ||
             (member.length == 0 && !work->list.each && (work->list.count > 0 || index + 1 < end)))
             continue;
-        gp_member *const kept = &self->plan->members[work->list.count++];
+        gp_member *const kept = &self->plan->members[work->list.count];
         *kept = member;
         if (repeats)
             kept->data[GP_X] = kept->data[GP_Y] = self->given->x[index].data;
-        kept->first_index = work->first_index + (work->list.each ? 0 : self->list_length);
-        self->list_length += member.length;
+        kept->first_index = work->first_index + (work->list.each ? 0 : work->list.length);
+        gp_list_count_member(&work->list, kept);
         status = add_array(self, work->list.count - 1, places, member.length * self->pair_size);
     }
     return status;

@@ -11,7 +11,6 @@ typedef struct reader {
     gp_array_work *work;
     gp_extent outputs[GPUPOOL_MAX_OUTPUTS];
     int located_outputs;
-    uint64_t list_length;
     size_t pair_size; /* of the member that was read last */
     gp_axes *layouts;
     size_t layout_capacity;

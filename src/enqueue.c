@@ -11,17 +11,14 @@ enum {
 
 static size_t plan_workspace(gp_array_job_plan *plan) {
     if (plan->work.list.count > 0)
-        gp_list_complete(&plan->work.list, plan->members);
+        gp_list_cut(&plan->work.list, plan->members);
     return gp_workspace_bytes(&plan->work);
 }
 
 static uint64_t group_length(const gp_array_work *work) {
     if (work->offsets || work->keys.given)
         return 0;
-    uint64_t length = work->box.end;
-    for (uint32_t i = 0; !work->list.each && i < work->list.count; i++)
-        length += work->list.members[i].length;
-    return length;
+    return work->box.end + (work->list.each ? 0 : work->list.length);
 }
 
 gpupool_status gpupool_get_array_reduction_info(const gpupool_array_reduction *reduction,

@@ -33,17 +33,15 @@ static void finish(gpupool_job *job, void *state) {
     }
 }
 
-/* Copies `bytes` to the job's extra memory at *room, which moves on. */
-static void *keep(char **room, const void *from, size_t bytes) {
-    char *const kept = *room;
-    if (bytes > 0)
-        memcpy(kept, from, bytes);
-    *room += bytes;
-    return kept;
+static void free_state(void *state) {
+    array_job *const self = state;
+    free((void *)self->work.list.members);
+    free((void *)self->work.list.layouts);
+    free(self);
 }
 
-static void keep_plan(array_job *self, const gp_array_job_plan *plan) {
-    gp_list *const list = &self->work.list;
+/* The job takes the plan's list, since copying a long one would take as long as checking it. */
+static void keep_plan(array_job *self, gp_array_job_plan *plan) {
     self->work = plan->work;
     memcpy(self->output_places, plan->output_places, sizeof self->output_places);
     self->offsets_place = plan->offsets_place;
@@ -51,22 +49,21 @@ static void keep_plan(array_job *self, const gp_array_job_plan *plan) {
     self->source_count = plan->source_count;
     for (size_t i = 0; i < plan->source_count; i++)
         self->cursors[i].source = plan->sources[i];
-    char *room = (char *)(self->cursors + plan->source_count);
-    list->members = keep(&room, list->members, list->count * sizeof *list->members);
-    list->layouts = keep(&room, list->layouts, list->layout_count * sizeof *list->layouts);
-    for (uint32_t i = 0; i < list->count; i++)
-        self->list_length += list->members[i].length;
+    plan->members = NULL;
+    plan->work.list.layouts = NULL;
     if (plan->scalar) {
-        self->scalar = keep(&room, plan->scalar, sizeof *plan->scalar);
+        self->scalar = (gp_scalar_outputs *)(void *)(self->cursors + plan->source_count);
+        *self->scalar = *plan->scalar;
         self->scalar->reduction.route = plan->route;
         gp_scalar_bind(self->scalar, &self->work.statistics);
     }
 }
 
-gpupool_status gp_array_describe(gp_sched *sched, gp_staging *staging,
-                                 const gp_array_job_plan *plan, bool urgent, gp_job_spec *spec) {
+gpupool_status gp_array_describe(gp_sched *sched, gp_staging *staging, gp_array_job_plan *plan,
+                                 bool urgent, gp_job_spec *spec) {
     static const gp_chunk_steps steps = {gp_array_claim, gp_array_advance};
-    static const gp_job_type type = {gp_pipeline_begin, work_ended, gp_pipeline_abandon, finish};
+    static const gp_job_type type = {gp_pipeline_begin, work_ended, gp_pipeline_abandon, finish,
+                                     free_state};
     const gp_pipeline_setup setup = {
         .sched = sched,
         .staging = staging,
@@ -75,8 +72,8 @@ gpupool_status gp_array_describe(gp_sched *sched, gp_staging *staging,
         .type = &type,
         .state_size = sizeof(array_job),
         .chunk_size = sizeof(array_chunk),
-        .extra_bytes = plan->source_count * sizeof(source_cursor) +
-                       gp_list_bytes(&plan->work.list) + (plan->scalar ? sizeof *plan->scalar : 0),
+        .extra_bytes =
+            plan->source_count * sizeof(source_cursor) + (plan->scalar ? sizeof *plan->scalar : 0),
         .urgent = urgent,
     };
     const gpupool_status status = gp_pipeline_describe(&setup, spec);

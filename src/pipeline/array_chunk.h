@@ -67,7 +67,6 @@ typedef struct array_job {
     LIST_HEAD(, totals) open_totals;
     totals *list_totals; /* of a list whose arrays all have parts of the same groups */
     bool has_new_round;  /* such a list with keys has gone on to its next groups */
-    uint64_t list_length;
     gp_scalar_outputs *scalar;
 } array_job;
 

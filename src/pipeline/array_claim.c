@@ -11,17 +11,13 @@ static bool shares_groups(const array_job *self) {
     return self->work.list.count > 0 && !self->work.list.each;
 }
 
-static void take_table(const array_job *self, source_cursor *cursor, array_chunk *chunk) {
+static void take_table(source_cursor *cursor, array_chunk *chunk) {
     const gp_array_source *const source = &cursor->source;
     gp_array_work *const work = &chunk->work;
     work->list = source->list;
-    work->list.members = self->work.list.members + source->first_member;
-    work->list.layouts = self->work.list.layouts;
-    work->box.group_count = work->list.each ? source->member_count : 1;
+    work->box.group_count = work->list.each ? source->list.count : 1;
     chunk->bytes = source->bytes;
-    chunk->length = 0;
-    for (uint32_t i = 0; source->gives_states && i < source->member_count; i++)
-        chunk->length += work->list.members[i].length;
+    chunk->length = source->list.length;
     cursor->done = true;
 }
 
@@ -38,7 +34,7 @@ static size_t bytes_of_chunk(const array_chunk *chunk, uint64_t groups, uint64_t
 static uint64_t take_box(source_cursor *cursor, array_chunk *chunk) {
     const gp_array_source *const source = &cursor->source;
     gp_array_work *const work = &chunk->work;
-    if (source->member_count > 0)
+    if (source->list.count > 0)
         gp_work_take_member(work, source->first_member);
     const uint64_t groups = work->box.group_count;
     const uint64_t length = work->box.end;
@@ -53,8 +49,7 @@ static uint64_t take_box(source_cursor *cursor, array_chunk *chunk) {
         cursor->position = 0;
         cursor->group += work->box.group_count;
         /* The arrays of a list keep in step, so that only one round's totals take memory. */
-        cursor->done =
-            cursor->group == groups || (source->member_count > 0 && source->gives_states);
+        cursor->done = cursor->group == groups || (source->list.count > 0 && source->gives_states);
     }
     return length;
 }
@@ -82,7 +77,7 @@ static totals *open_totals(array_job *self, uint64_t groups, uint64_t length) {
 static totals *find_totals(array_job *self, source_cursor *cursor, const array_chunk *chunk,
                            uint64_t length) {
     if (shares_groups(self) && !self->list_totals)
-        self->list_totals = open_totals(self, chunk->work.box.group_count, self->list_length);
+        self->list_totals = open_totals(self, chunk->work.box.group_count, self->work.list.length);
     if (shares_groups(self))
         return self->list_totals;
     if (chunk->work.box.begin == 0)
@@ -155,7 +150,7 @@ bool gp_array_claim(void *state, gp_chunk *base) {
     chunk->first_output = self->work.list.each ? source->first_member : 0;
     gp_work_narrow(&chunk->work, chunk->first_output, chunk->work.box.group_count);
     if (source->is_table)
-        take_table(self, cursor, chunk);
+        take_table(cursor, chunk);
     else
         length = take_box(cursor, chunk);
     chunk->totals = source->gives_states ? find_totals(self, cursor, chunk, length) : NULL;

@@ -13,10 +13,9 @@ typedef struct gp_array_source {
     bool staged;        /* its operands are gathered into a staging buffer first */
     bool is_table;
     uint32_t first_member;
-    uint32_t member_count; /* 0 if the work is no list, or a list with keys that is taken whole */
+    gp_list list; /* empty if the work is no list, or a list with keys that is taken whole */
     size_t bytes;
     size_t most_bytes;     /* that a table may grow to */
-    gp_list list;          /* of a table */
     uint64_t chunk_groups; /* the most groups of a chunk, */
     uint64_t chunk_length; /* and the most positions of each */
     bool gives_states;     /* its chunks are parts of groups, so their states are merged */
@@ -33,7 +32,7 @@ typedef struct gp_scalar_outputs {
 
 typedef struct gp_array_job_plan {
     gp_array_work work;
-    gp_member *members; /* those of the work's list */
+    gp_member *members; /* those of the work's list, from malloc; a job takes them over */
     gp_place output_places[GPUPOOL_MAX_OUTPUTS];
     gp_place offsets_place;
     const gp_scalar_outputs *scalar; /* if not null, the work's outputs point into this */

@@ -9,14 +9,14 @@
 
 gpupool_status gp_plan_submit(gp_sched *sched, gp_staging *staging, const gp_plan *plan,
                               const gp_request *request);
-gpupool_status gp_array_plan_submit(gp_sched *sched, gp_staging *staging,
-                                    const gp_array_job_plan *plan, const gp_request *request);
+gpupool_status gp_array_plan_submit(gp_sched *sched, gp_staging *staging, gp_array_job_plan *plan,
+                                    const gp_request *request);
 
 /* ---- array.c ---- */
 
 /* Describes the job that does an array reduction in chunks. */
-gpupool_status gp_array_describe(gp_sched *sched, gp_staging *staging,
-                                 const gp_array_job_plan *plan, bool urgent, gp_job_spec *spec);
+gpupool_status gp_array_describe(gp_sched *sched, gp_staging *staging, gp_array_job_plan *plan,
+                                 bool urgent, gp_job_spec *spec);
 
 /* ---- split.c ---- */
 

@@ -132,8 +132,8 @@ static gpupool_status submit_one_array(gp_sched *sched, const gp_array_job_plan 
         request);
 }
 
-gpupool_status gp_array_plan_submit(gp_sched *sched, gp_staging *staging,
-                                    const gp_array_job_plan *plan, const gp_request *request) {
+gpupool_status gp_array_plan_submit(gp_sched *sched, gp_staging *staging, gp_array_job_plan *plan,
+                                    const gp_request *request) {
     gpupool_status status = GPUPOOL_OK;
     for (size_t i = 0; i < plan->source_count && status == GPUPOOL_OK; i++)
         status = prepare_workers(sched, plan->sources[i].executor, plan->needs_hosts);

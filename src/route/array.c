@@ -109,10 +109,10 @@ static bool same_place(gp_place left, gp_place right) {
 static bool joins_table(const gp_array_job_plan *plan, const gp_array_source *table,
                         const gp_member *member, const gp_place *places, size_t bytes) {
     const gp_array_work *const work = &plan->work;
-    if (!table->is_table || table->member_count == MOST_TABLE_MEMBERS ||
+    if (!table->is_table || table->list.count == MOST_TABLE_MEMBERS ||
         member->layout > MOST_TABLE_LAYOUTS ||
         (work->list.each &&
-         (table->member_count + 1) * result_bytes(&work->statistics, false) > RESULT_BYTES))
+         (table->list.count + 1) * result_bytes(&work->statistics, false) > RESULT_BYTES))
         return false;
     return bytes == 0 || (same_place(places[GP_X], table->places[GP_X]) &&
                           same_place(places[GP_Y], table->places[GP_Y]) && table->bytes > 0 &&
@@ -139,9 +139,10 @@ static gpupool_status add_source(const gp_sched *sched, gp_array_job_plan *plan,
         .places = {places[GP_X], places[GP_Y]},
         .executor = named_worker >= 0 ? named_worker : choose_executor(sched, plan, places),
         .first_member = member,
-        .member_count = work->list.count > 0,
         .bytes = bytes,
     };
+    if (work->list.count > 0)
+        gp_list_count_member(&source.list, &plan->members[member]);
     source.staged = source.bytes > 0 && !(gp_reaches(sched, source.executor, places[GP_X]) &&
                                           gp_reaches(sched, source.executor, places[GP_Y]));
     if (source.staged && reads_in_place(work))
@@ -166,7 +167,7 @@ gpupool_status gp_route_add_array(const gp_sched *sched, gp_array_job_plan *plan
     plan->bytes += bytes;
     if (!last || !joins_table(plan, last, &plan->members[member], places, bytes))
         return add_source(sched, plan, member, places, bytes, named_worker);
-    last->member_count++;
+    gp_list_count_member(&last->list, &plan->members[member]);
     last->bytes += bytes;
     return GPUPOOL_OK;
 }
@@ -174,18 +175,18 @@ gpupool_status gp_route_add_array(const gp_sched *sched, gp_array_job_plan *plan
 /* ---- Chunks ---- */
 
 static void complete_table(gp_array_job_plan *plan, gp_array_source *source) {
-    gp_member *const members = plan->members + source->first_member;
-    source->list = plan->work.list;
-    source->list.count = source->member_count;
-    source->list.layout_count = (uint32_t)least_of(source->list.layout_count, MOST_TABLE_LAYOUTS);
-    gp_list_complete(&source->list, members);
+    const gp_list *const whole = &plan->work.list;
+    source->list.each = whole->each;
+    source->list.layouts = whole->layouts;
+    source->list.layout_count = (uint32_t)least_of(whole->layout_count, MOST_TABLE_LAYOUTS);
+    gp_list_cut(&source->list, plan->members + source->first_member);
 }
 
 /* A chunk has whole groups if enough of them fit. Otherwise it has a part of each. */
 static uint64_t cut_array(const gp_sched *sched, const gp_array_job_plan *plan,
                           gp_array_source *source) {
     const gp_array_work *const work = &plan->work;
-    const bool is_member = source->member_count > 0;
+    const bool is_member = source->list.count > 0;
     const uint64_t groups = is_member ? 1 : work->box.group_count;
     const uint64_t length =
         is_member ? work->list.members[source->first_member].length : work->box.end;
@@ -234,7 +235,7 @@ static void join_host_sources(const gp_sched *sched, gp_array_job_plan *plan) {
     for (size_t i = 0; i < plan->source_count; i++)
         if (gp_runs_on_gpu(sched, first[i].executor))
             return;
-    first->member_count = 0;
+    first->list.count = 0;
     first->bytes = plan->bytes;
     plan->source_count = 1;
 }
@@ -247,7 +248,7 @@ static uint64_t cut_by_key(const gp_sched *sched, const gp_array_job_plan *plan,
     const uint64_t groups = work->box.group_count;
     const uint64_t columns = gp_column_count(work);
     const uint64_t rows = greatest_of(
-        source->member_count > 0 ? work->list.members[source->first_member].length : work->box.end,
+        source->list.count > 0 ? work->list.members[source->first_member].length : work->box.end,
         1);
     const uint64_t parts = divide_up(source->bytes, most_bytes(sched, source, plan->bytes));
     const uint64_t part_rows = divide_up(rows, greatest_of(parts, 1));

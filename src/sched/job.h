@@ -29,6 +29,8 @@ typedef struct gp_job_type {
     /* The job has no work and no predecessor left, whether it has failed or not. If this starts
      * more work, it is called again. */
     void (*finish)(gpupool_job *job, void *state);
+    /* Takes the place of free, for a state that owns more memory. It needs no lock. */
+    void (*free_state)(void *state);
 } gp_job_type;
 
 enum {

@@ -422,6 +422,8 @@ void gp_done_queue_close(gp_sched *sched);
 
 /* Returns uninitialised memory for a job, or null. */
 gpupool_job *gp_job_allocate(const gp_sched *sched, int home);
+/* Frees a state that is from malloc. The type may be null. */
+void gp_free_state(const gp_job_type *type, void *state);
 /* Frees what only an unfinished job needs. */
 void gp_job_free_work(gpupool_job *job);
 /* This calls the backend, so no lock may be held. */

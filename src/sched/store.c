@@ -37,13 +37,17 @@ gpupool_job *gp_job_allocate(const gp_sched *sched, int home) {
     return job ? job : malloc(sizeof *job);
 }
 
+void gp_free_state(const gp_job_type *type, void *state) {
+    (type && type->free_state ? type->free_state : free)(state);
+}
+
 void gp_job_free_work(gpupool_job *job) {
     if (job->items != &job->item)
         free(job->items);
     if (job->edges != job->inline_edges)
         free(job->edges);
     if (job->state != job->inline_state)
-        free(job->state);
+        gp_free_state(job->type, job->state);
     job->item_count = 0;
     job->edge_count = 0;
 }

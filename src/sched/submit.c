@@ -67,7 +67,7 @@ static gpupool_job *create(gp_sched *sched, const gp_job_spec *spec,
             return job;
         gp_job_discard(job);
     } else if (spec->state_size == 0) {
-        free(spec->state);
+        gp_free_state(spec->type, spec->state);
     }
     gp_set_error("no memory for a job");
     return NULL;
