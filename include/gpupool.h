@@ -26,7 +26,7 @@
 #include <stdint.h>
 
 #define GPUPOOL_VERSION_MAJOR 0
-#define GPUPOOL_VERSION_MINOR 1
+#define GPUPOOL_VERSION_MINOR 2
 #define GPUPOOL_VERSION_PATCH 0
 
 #define GPUPOOL_API __attribute__((visibility("default")))
@@ -69,7 +69,8 @@ enum {
     GPUPOOL_MAX_GPU_WORKERS = 256,
     GPUPOOL_MAX_HOST_WORKERS = 1024,
     GPUPOOL_MAX_COMPUTE_LANES = 16,
-    GPUPOOL_MAX_SEGMENTS = 65536, /* also the most arrays in a list */
+    GPUPOOL_MAX_SEGMENTS = 65536,
+    GPUPOOL_MAX_ARRAYS = 65536, /* in one list */
     GPUPOOL_MAX_RANK = 8,
     GPUPOOL_MAX_OUTPUTS = 12,
     GPUPOOL_MAX_PREDECESSORS = 65536,
@@ -683,8 +684,8 @@ GPUPOOL_API gpupool_status gpupool_state_round(const gpupool_state *states, size
 
 /* Like gpupool_state_round for a count, a sum or a mean, but it adds the output's current value
  * before it rounds. */
-GPUPOOL_API gpupool_status gpupool_state_accumulate(const gpupool_state *states, size_t count,
-                                                    const gpupool_output *output);
+GPUPOOL_API gpupool_status gpupool_state_add_to_output(const gpupool_state *states, size_t count,
+                                                       const gpupool_output *output);
 
 /* ---- Copies ---- */
 
@@ -945,7 +946,7 @@ typedef struct gpupool_process_limits {
 
 GPUPOOL_API gpupool_status gpupool_get_process_limits(gpupool_process_limits *limits);
 
-/* To name a GPU in gpupool_binding.gpu, use GPUPOOL_GPU(ordinal). With a zero there, the process's
+/* To name a GPU in gpupool_binding.near, use GPUPOOL_GPU(ordinal). With a zero there, the process's
  * rank selects the GPU. */
 #define GPUPOOL_GPU(ordinal) ((int)(ordinal) + 1)
 
@@ -958,7 +959,7 @@ typedef enum gpupool_bind_scope {
  * Ranks that are near the same CPUs each get their own whole cores, unless there are too few. CPUs
  * that Slurm or Open MPI has already divided among the ranks are not divided again.
  *
- * If neither `gpu` nor `rank_count` is set, the rank comes from the environment variables of
+ * If neither `near` nor `rank_count` is set, the rank comes from the environment variables of
  * torchrun, Open MPI, MPICH or Slurm. Without those, the process counts as the only rank. */
 typedef struct gpupool_binding {
     size_t size;
@@ -966,7 +967,7 @@ typedef struct gpupool_binding {
     /* Another process's environment, as a null-terminated list of "NAME=value" strings. If it is
      * set, the launcher's variables are read from it, but the GPUPOOL_* variables are not. */
     const char *const *environment;
-    int gpu;        /* bind to all the CPUs near this GPU; leave rank and rank_count zero */
+    int near;       /* GPUPOOL_GPU(n) binds to all CPUs near GPU n; leave the next two zero */
     int rank;       /* among the processes of this machine, from 0 */
     int rank_count; /* at most 65536 */
     gpupool_bind_scope scope;

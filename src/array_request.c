@@ -76,7 +76,7 @@ static gpupool_status check_grouping(const gpupool_array_reduction *given) {
         return gp_fail(GPUPOOL_ERROR_INVALID,
                        "key_count, skip_negative_keys or accumulate is set, but keys is null");
     const gpupool_status status =
-        gp_check_limit("array_count", given->array_count, GPUPOOL_MAX_SEGMENTS);
+        gp_check_limit("array_count", given->array_count, GPUPOOL_MAX_ARRAYS);
     if (status != GPUPOOL_OK)
         return status;
     if (given->each_array && given->array_count == 0)

@@ -128,7 +128,7 @@ gpupool_status gpupool_state_round(const gpupool_state *states, size_t count, do
     return round_states(states, count, correction, false, output);
 }
 
-gpupool_status gpupool_state_accumulate(const gpupool_state *states, size_t count,
-                                        const gpupool_output *output) {
+gpupool_status gpupool_state_add_to_output(const gpupool_state *states, size_t count,
+                                           const gpupool_output *output) {
     return round_states(states, count, 0, true, output);
 }

@@ -48,7 +48,7 @@ static bool read_binding(bench_run *run, gpupool_config *config, gpupool_binding
     config->strict_placement = strict;
     config->log = warn;
     *binding =
-        *GPUPOOL_BINDING(.config = config, .gpu = has_gpu ? GPUPOOL_GPU(gpu) : 0, .rank = rank,
+        *GPUPOOL_BINDING(.config = config, .near = has_gpu ? GPUPOOL_GPU(gpu) : 0, .rank = rank,
                          .rank_count = rank_count, .scope = GPUPOOL_BIND_PROCESS);
     return true;
 }

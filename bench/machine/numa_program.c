@@ -110,12 +110,12 @@ static gpupool_status plan(const experiment *test, placement *way) {
     return gpupool_machine_plan_binding(test->machine.machine, &way->binding, &way->plan);
 }
 
-/* `gpu` is the field of a gpupool_binding. */
+/* `gpu` is from GPUPOOL_GPU, or 0 to let the rank choose. */
 static gpupool_status plan_bound(const experiment *test, placement *way, int gpu, bool far) {
     way->config = *GPUPOOL_CONFIG(.threads = far ? GPUPOOL_THREADS_FAR : GPUPOOL_THREADS_NEAR,
                                   .memory = far ? GPUPOOL_MEMORY_FAR : GPUPOOL_MEMORY_NEAR,
                                   .log = note_warning, .user = way);
-    way->binding = *GPUPOOL_BINDING(.config = &way->config, .gpu = gpu);
+    way->binding = *GPUPOOL_BINDING(.config = &way->config, .near = gpu);
     return plan(test, way);
 }
 
@@ -133,7 +133,7 @@ static gpupool_status plan_near(const experiment *test, placement *near) {
  * what the distance costs. So the far run takes NUMA nodes until it has as many CPUs as the near
  * run, starting with the node of its memory. */
 static gpupool_status plan_far(const experiment *test, const placement *near, placement *far) {
-    const gpupool_status status = plan_bound(test, far, near->binding.gpu, true);
+    const gpupool_status status = plan_bound(test, far, near->binding.near, true);
     if (status != GPUPOOL_OK || lists_meet(near->plan.cpus, far->plan.cpus))
         return status;
     const survey *const machine = &test->machine;

@@ -132,7 +132,7 @@ static gpupool_status round_states(const exchange *self) {
         output.data = self->memory->rounded + index * self->count;
         status = gp_mpi_adopt(
             reduction->accumulate
-                ? gpupool_state_accumulate(states, self->count, &output)
+                ? gpupool_state_add_to_output(states, self->count, &output)
                 : gpupool_state_round(states, self->count, reduction->correction, &output));
     }
     return reduction->accumulate ? gp_mpi_agree(self->communicator, status) : status;

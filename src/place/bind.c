@@ -13,10 +13,10 @@ static gpupool_status check_binding(const gpupool_binding *binding) {
         return gp_fail(GPUPOOL_ERROR_INVALID,
                        "binding.scope is %d, which is not a gpupool_bind_scope",
                        (int)binding->scope);
-    if (binding->gpu < 0)
-        return gp_fail(GPUPOOL_ERROR_INVALID, "binding.gpu is negative: use GPUPOOL_GPU(ordinal)");
-    if (binding->gpu && (binding->rank || binding->rank_count))
-        return gp_fail(GPUPOOL_ERROR_INVALID, "binding has both a gpu and a rank: give one");
+    if (binding->near < 0)
+        return gp_fail(GPUPOOL_ERROR_INVALID, "binding.near is negative: use GPUPOOL_GPU(ordinal)");
+    if (binding->near && (binding->rank || binding->rank_count))
+        return gp_fail(GPUPOOL_ERROR_INVALID, "binding has both near and a rank: give one");
     if (binding->rank_count < 0 || binding->rank_count > GP_MAX_RANKS)
         return gp_fail(GPUPOOL_ERROR_INVALID, "binding.rank_count is %d, outside 0 to %d",
                        binding->rank_count, GP_MAX_RANKS);
@@ -36,8 +36,8 @@ gpupool_status gp_read_binding(const gpupool_binding *binding, gp_bind_request *
         return status;
     *request = (gp_bind_request){.rank = {.variable = "",
                                           .number = ours.rank,
-                                          .count = ours.gpu ? 1 : ours.rank_count,
-                                          .gpu = ours.gpu - 1},
+                                          .count = ours.near ? 1 : ours.rank_count,
+                                          .gpu = ours.near - 1},
                                  .scope = ours.scope};
     if (ours.config)
         status = GP_SIZED_READ_RESERVED("binding.config", ours.config, &request->config);

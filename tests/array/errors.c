@@ -194,7 +194,7 @@ TEST(a_bad_member_of_a_list_is_named, ON_ONE_DEVICE) {
         assert_invalid(&self, "x[17]");
     }
     self.reduction.axes = 0;
-    self.reduction.array_count = GPUPOOL_MAX_SEGMENTS + 1;
+    self.reduction.array_count = GPUPOOL_MAX_ARRAYS + 1;
     assert_beyond_limit(&self, "array_count");
     tear_down(&self);
 }

@@ -369,11 +369,11 @@ TEST(states_are_added_to_what_an_output_holds, ON_HOST) {
                                     &(gpupool_output){GPUPOOL_VARIANCE, GPUPOOL_STATE, &state}),
         NULL));
     assert_ok(
-        gpupool_state_accumulate(&state, 1, &(gpupool_output){GPUPOOL_MEAN, GPUPOOL_F32, held}));
-    assert_ok(gpupool_state_accumulate(&state, 1,
-                                       &(gpupool_output){GPUPOOL_COUNT, GPUPOOL_F32, held + 1}));
+        gpupool_state_add_to_output(&state, 1, &(gpupool_output){GPUPOOL_MEAN, GPUPOOL_F32, held}));
+    assert_ok(gpupool_state_add_to_output(&state, 1,
+                                          &(gpupool_output){GPUPOOL_COUNT, GPUPOOL_F32, held + 1}));
     assert_error(
-        gpupool_state_accumulate(&state, 1, &(gpupool_output){GPUPOOL_NORM, GPUPOOL_F32, held}),
+        gpupool_state_add_to_output(&state, 1, &(gpupool_output){GPUPOOL_NORM, GPUPOOL_F32, held}),
         GPUPOOL_ERROR_INVALID, "output.op");
     assert_true(held[0] == 0x1.000002p+0F && held[1] == 3);
     assert_ok(gpupool_destroy(pool));

@@ -118,8 +118,8 @@ TEST(a_large_mean_leaves_the_variance_alone, ON_ALL) {
 
 TEST(a_list_of_many_pieces_takes_few_launches, ON_ONE_GPU) {
     gpupool *pool = test_pool(NULL);
-    problem source = problem_of_list(GPUPOOL_MAX_SEGMENTS, false);
-    for (size_t i = 0; i < GPUPOOL_MAX_SEGMENTS; i++) {
+    problem source = problem_of_list(GPUPOOL_MAX_ARRAYS, false);
+    for (size_t i = 0; i < GPUPOOL_MAX_ARRAYS; i++) {
         source.x.views[i] = vector(GPUPOOL_F64, test_on(ON_REAL_GPU) ? 256 : 8);
         source.x.views[i].misalignment = 1;
     }

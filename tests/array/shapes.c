@@ -198,8 +198,8 @@ TEST(short_and_empty_groups_among_a_few_very_long_ones, ON_ONE_DEVICE) {
 TEST(a_list_of_the_most_pieces, ON_ALL) {
     gpupool *pool = test_pool(NULL);
     for (uint64_t turn = 0; turn < 4; turn++) {
-        const problem self = problem_of_list(GPUPOOL_MAX_SEGMENTS, turn % 2);
-        for (size_t i = 0; i < GPUPOOL_MAX_SEGMENTS; i++)
+        const problem self = problem_of_list(GPUPOOL_MAX_ARRAYS, turn % 2);
+        for (size_t i = 0; i < GPUPOOL_MAX_ARRAYS; i++)
             self.x.views[i] = vector(GPUPOOL_F64, i % 9001 ? (int64_t)(i % 7) : 20000);
         check_turn(pool, self, 2 * turn);
     }

@@ -52,7 +52,7 @@ TEST(ranks_whose_cpus_overlap_in_part_still_get_their_own, ON_HOST) {
 TEST(bad_bindings_are_named, ON_HOST) {
     assert_error(gpupool_bind(GPUPOOL_BINDING(.rank = 2, .rank_count = 2), NULL),
                  GPUPOOL_ERROR_INVALID, "binding.rank is 2");
-    assert_error(gpupool_bind(GPUPOOL_BINDING(.gpu = GPUPOOL_GPU(0), .rank_count = 2), NULL),
+    assert_error(gpupool_bind(GPUPOOL_BINDING(.near = GPUPOOL_GPU(0), .rank_count = 2), NULL),
                  GPUPOOL_ERROR_INVALID, "both");
     assert_error(gpupool_bind(GPUPOOL_BINDING(.scope = (gpupool_bind_scope)7), NULL),
                  GPUPOOL_ERROR_INVALID, "scope");
@@ -71,7 +71,7 @@ static void *bind_this_thread(void *cpus) {
 static void *bind_the_process(void *cpus) {
     const gpupool_config *const config = GPUPOOL_CONFIG(.threads = GPUPOOL_THREADS_CORE);
     assert_ok(gpupool_bind(
-        GPUPOOL_BINDING(.config = config, .gpu = GPUPOOL_GPU(2), .scope = GPUPOOL_BIND_PROCESS),
+        GPUPOOL_BINDING(.config = config, .near = GPUPOOL_GPU(2), .scope = GPUPOOL_BIND_PROCESS),
         NULL));
     *(gp_set *)cpus = own_cpus();
     return NULL;
