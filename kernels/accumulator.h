@@ -143,6 +143,7 @@ GP_INLINE int64_t gp_add_wrapping(int64_t left, int64_t right) {
  * apart, and `digits` points to the lowest. */
 GP_INLINE gp_head gp_read_digits(const int64_t *digits, int stride, int low, int high) {
     int64_t carry = 0;
+    GP_ROLLED
     for (int k = low; k <= high; k++)
         carry = gp_add_wrapping(digits[(k - low) * stride], carry) >> GP_DIGIT_BITS;
 
@@ -152,6 +153,7 @@ GP_INLINE gp_head gp_read_digits(const int64_t *digits, int stride, int low, int
     uint64_t tail = 0;
     uint64_t dropped = 0;
     carry = 0;
+    GP_ROLLED
     for (int k = low; k <= high || carry > 0; k++) {
         const uint64_t digit = k <= high ? (uint64_t)digits[(k - low) * stride] : 0;
         const int64_t sum = gp_add_wrapping((int64_t)(head.negative ? 0 - digit : digit), carry);

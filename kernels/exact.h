@@ -381,16 +381,18 @@ GP_INLINE gp_result gp_winner_result(gpupool_op op, gp_format format, gpupool_ty
 }
 
 /* The sums have lost their signs, and `negative` is that of the first. For a variance or a standard
- * deviation, gp_exact_center has been called. */
-GP_INLINE gp_result gp_exact_result(const gp_exact *group, bool negative, gpupool_op op,
-                                    gp_format format, uint64_t scaled_correction) {
+ * deviation, gp_exact_center has been called. `needs` covers those of `op`, and a caller that
+ * passes a constant keeps no code for other statistics. */
+GP_INLINE gp_result gp_exact_result(const gp_exact *group, uint32_t needs, bool negative,
+                                    gpupool_op op, gp_format format, uint64_t scaled_correction) {
     const gp_census *const census = &group->census;
     const gp_term count = {census->count, 0, false, 0};
     const __uint128_t scaled_count = (__uint128_t)census->count << GP_CORRECTION_BITS;
-    const bool is_spread = op == GPUPOOL_VARIANCE || op == GPUPOOL_STDDEV;
+    const bool has_squares = (needs & GP_NEEDS_SQUARES) != 0;
+    const bool is_spread = has_squares && (op == GPUPOOL_VARIANCE || op == GPUPOOL_STDDEV);
     if (op == GPUPOOL_COUNT)
         return gp_round_term(format, count);
-    if (gp_picks_winner(op))
+    if ((needs & GP_NEEDS_WINNERS) && gp_picks_winner(op))
         return gp_winner_result(op, format, census->type,
                                 gp_picks_least(op) ? census->winners[GP_LEAST]
                                                    : census->winners[GP_GREATEST]);
@@ -400,7 +402,7 @@ GP_INLINE gp_result gp_exact_result(const gp_exact *group, bool negative, gpupoo
     if (census->flags)
         return gp_make_result(gp_round_flags(format, op, census->flags), GP_DATA_IS_SOUND);
 
-    const bool of_squares = is_spread || op == GPUPOOL_NORM;
+    const bool of_squares = is_spread || (has_squares && op == GPUPOOL_NORM);
     const gp_number number = of_squares ? group->squares : group->sum;
     gp_head head = is_spread || op == GPUPOOL_MEAN
                        ? gp_number_divide(number, census->count,
@@ -408,7 +410,7 @@ GP_INLINE gp_result gp_exact_result(const gp_exact *group, bool negative, gpupoo
                        : gp_number_head(number);
     head.exponent += is_spread ? GP_CORRECTION_BITS : 0;
     head.negative = negative && !of_squares;
-    if (op == GPUPOOL_NORM || op == GPUPOOL_STDDEV)
+    if (of_squares && op != GPUPOOL_VARIANCE)
         return gp_make_result(gp_round_root(format, head), GP_DATA_IS_SOUND);
     if (!gp_is_integer_format(format))
         return gp_make_result(gp_round_head(format, head), GP_DATA_IS_SOUND);
@@ -418,9 +420,10 @@ GP_INLINE gp_result gp_exact_result(const gp_exact *group, bool negative, gpupoo
     return result;
 }
 
-/* Writes element `index` of every output, and uses up the group's digits. */
-GP_INLINE gp_data_fault gp_exact_finish(const gp_exact *group, const gp_statistics *statistics,
-                                        uint64_t index) {
+/* Writes element `index` of every output, and uses up the group's digits. `needs` is that of
+ * the statistics. */
+GP_INLINE gp_data_fault gp_exact_finish(const gp_exact *group, uint32_t needs,
+                                        const gp_statistics *statistics, uint64_t index) {
     const uint32_t moments = GP_NEEDS_SUM | GP_NEEDS_SQUARES;
     gp_data_fault fault = GP_DATA_IS_SOUND;
     GP_ROLLED
@@ -433,7 +436,7 @@ GP_INLINE gp_data_fault gp_exact_finish(const gp_exact *group, const gp_statisti
     const bool negative = gp_number_drop_sign(group->sum);
     gp_number_carry(group->squares);
     /* A norm needs the squares as they are, so variances come in a second round. */
-    const int rounds = (statistics->needs & moments) == moments ? 2 : 1;
+    const int rounds = (needs & moments) == moments ? 2 : 1;
     GP_ROLLED
     for (int round = 0; round < rounds; round++) {
         if (round == 1 && !group->census.flags)
@@ -445,8 +448,8 @@ GP_INLINE gp_data_fault gp_exact_finish(const gp_exact *group, const gp_statisti
             /* A state has no format, and was written above. */
             if (format.size == 0 || (gp_statistic_of(output.op).needs == moments) != (round == 1))
                 continue;
-            const gp_result result =
-                gp_exact_result(group, negative, output.op, format, statistics->scaled_correction);
+            const gp_result result = gp_exact_result(group, needs, negative, output.op, format,
+                                                     statistics->scaled_correction);
             gp_store_bits(format.size, output.data, index, result.bits);
             fault = result.fault ? result.fault : fault;
         }

@@ -302,8 +302,8 @@ GP_INLINE gp_data_fault gp_finish_sum(gp_exact *group, gpupool_output output, bo
             gp_number_add_product(group->sum, held, weight, 64);
     }
     const bool negative = gp_number_drop_sign(group->sum);
-    const gp_result result =
-        gp_exact_result(group, negative, is_mean ? GPUPOOL_MEAN : GPUPOOL_SUM, format, 0);
+    const gp_result result = gp_exact_result(group, GP_NEEDS_SUM, negative,
+                                             is_mean ? GPUPOOL_MEAN : GPUPOOL_SUM, format, 0);
     gp_store_bits(format.size, output.data, index, result.bits);
     return result.fault;
 }

@@ -28,8 +28,9 @@ gp_data_error gp_states_round(const gp_state *states, size_t count, gpupool_outp
         gp_exact group = gp_exact_within(copy.census, statistics.needs, copy.sum, copy.squares);
         if (rules->accumulate)
             group.sum = (gp_number){copy.sum, 1, 0, GP_DIGIT_COUNT - 1};
-        const gp_data_fault fault = rules->accumulate ? gp_finish_sum(&group, output, true, i)
-                                                      : gp_exact_finish(&group, &statistics, i);
+        const gp_data_fault fault = rules->accumulate
+                                        ? gp_finish_sum(&group, output, true, i)
+                                        : gp_exact_finish(&group, statistics.needs, &statistics, i);
         if (fault)
             gp_report((gp_error_report){.error = &error}, fault, first_name + i, 0);
     }

@@ -3,6 +3,8 @@
 #include "exact.cuh"
 #include "grid.cuh"
 
+#include <initializer_list>
+
 namespace {
 
 using Kernel = void (*)(ArrayLaunch);
@@ -66,10 +68,15 @@ Kernel estimate_kernel_for(Choice choice) {
     }
 }
 
-Kernel exact_kernel_for(uint32_t types) {
+template <class Reader> Kernel tuned_exact_kernel(uint32_t needs) {
+    return needs == GP_NEEDS_SUM ? exact_kernel<Reader, true> : exact_kernel<Reader, false>;
+}
+
+Kernel exact_kernel_for(uint32_t types, uint32_t needs) {
     if (types == 1u << GPUPOOL_F64)
-        return exact_kernel<F64Reader>;
-    return types == 1u << GPUPOOL_F32 ? exact_kernel<F32Reader> : exact_kernel<GeneralReader>;
+        return tuned_exact_kernel<F64Reader>(needs);
+    return types == 1u << GPUPOOL_F32 ? tuned_exact_kernel<F32Reader>(needs)
+                                      : exact_kernel<GeneralReader, false>;
 }
 
 Choice choose(const gp_statistics &statistics, uint32_t type_bit, bool several_columns) {
@@ -119,7 +126,8 @@ cudaError_t start_bundles(ArrayLaunch launch, int multiprocessors, void *stream)
         launch.verdicts = nullptr;
     const uint64_t items = uint64_t(plan.bundles) * plan.exact_parts;
     return error ? error
-                 : start_overlapping(overlaps, exact_kernel_for(types_of(work)),
+                 : start_overlapping(overlaps,
+                                     exact_kernel_for(types_of(work), work.statistics.needs),
                                      clamp(items, 1, uint64_t(multiprocessors) * EXACT_BLOCKS), 1,
                                      stream, launch);
 }
@@ -209,7 +217,8 @@ int gp_device_load_arrays(void) {
         error = error ? error : other;
     /* The first type after the tuned ones stands for all the rest. */
     for (uint32_t type_bit = 1; type_bit <= 2u << GPUPOOL_BF16 && !error; type_bit *= 2) {
-        error = load(exact_kernel_for(type_bit));
+        for (const uint32_t needs : {uint32_t(GP_NEEDS_SUM), EVERYTHING})
+            error = error ? error : load(exact_kernel_for(type_bit, needs));
         for (const uint32_t needs : NEEDS)
             for (int flags = 0; flags < 4 && !error; flags++)
                 if (const Kernel kernel =

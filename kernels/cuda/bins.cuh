@@ -35,18 +35,20 @@ template <int Lowest, int Highest, int Columns> class Bins {
     /* Adds (high * 2^64 + low) * 2^exponent, whose first factor is below 2^Width. */
     template <int Width>
     static __device__ void add(uint64_t low, uint64_t high, int exponent, bool negative) {
-        constexpr int PIECES = (Width + 2 * (PIECE_BITS - 1)) / PIECE_BITS;
-        constexpr int PER_HALF = 64 / PIECE_BITS;
         const uint32_t position = exponent - Lowest;
         const uint32_t shift = position % PIECE_BITS;
-        const uint64_t halves[2] = {low << shift, high << shift | low >> 1 >> (63 - shift)};
-        const int sign = negative ? -1 : 1;
-        int *const bin = bin_at(position);
-#pragma unroll
-        for (int p = 0; p < PIECES; p++) {
-            const int piece = uint16_t(halves[p / PER_HALF] >> (p % PER_HALF * PIECE_BITS));
-            atomicAdd(bin + p * Columns, piece * sign);
-        }
+        add_pieces<Width>({low << shift, high << shift | low >> 1 >> (63 - shift)}, position,
+                          negative ? -1 : 1);
+    }
+
+    /* Adds the square of root * 2^exponent, for a root below 2^Width. Shifting the root by half as
+     * much takes fewer instructions than shifting its square. */
+    template <int Width> static __device__ void add_square(uint64_t root, int exponent) {
+        using Root = std::conditional_t<Width + PIECE_BITS / 2 <= 32, uint32_t, uint64_t>;
+        const uint32_t half_position = exponent - Lowest / 2;
+        const uint64_t shifted = Root(root) << half_position % (PIECE_BITS / 2);
+        add_pieces<2 * Width>({shifted * shifted, gp_multiply_high(shifted, shifted)},
+                              2 * half_position, 1);
     }
 
     /* Adds sign * magnitude * 2^exponent, for a sign of 1 or -1 and a magnitude below 2^Width. In
@@ -104,8 +106,23 @@ template <int Lowest, int Highest, int Columns> class Bins {
     }
 
     static __device__ int *bin_at(uint32_t position) {
-        return reinterpret_cast<int *>(storage().quads) + threadIdx.x % Columns +
-               position / PIECE_BITS * Columns;
+        int *const column = reinterpret_cast<int *>(storage().quads) + threadIdx.x % Columns;
+        constexpr uint32_t BYTES_PER_BIT = Columns * sizeof(int) / PIECE_BITS;
+        return reinterpret_cast<int *>(reinterpret_cast<char *>(column) +
+                                       (position & ~(PIECE_BITS - 1u)) * BYTES_PER_BIT);
+    }
+
+    /* The halves hold a number of `Width` bits that has been shifted to the start of its row. */
+    template <int Width>
+    static __device__ void add_pieces(const uint64_t (&halves)[2], uint32_t position, int sign) {
+        constexpr int PIECES = (Width + 2 * (PIECE_BITS - 1)) / PIECE_BITS;
+        constexpr int PER_HALF = 64 / PIECE_BITS;
+        int *const bin = bin_at(position);
+#pragma unroll
+        for (int p = 0; p < PIECES; p++) {
+            const int piece = uint16_t(halves[p / PER_HALF] >> (p % PER_HALF * PIECE_BITS));
+            atomicAdd(bin + p * Columns, piece * sign);
+        }
     }
 
     static __device__ int64_t take_row(int row) {
@@ -165,13 +182,8 @@ template <class Type> __device__ __noinline__ void bin_elements(Vector<Type> x) 
 template <class Type> __device__ __noinline__ void bin_squares(Vector<Type> x) {
     using Target = BinsFor<Type, true>;
 #pragma unroll
-    for (int i = 0; i < x.LENGTH; i++) {
-        const uint64_t significand = Type::significand(x[i]);
-        Target::template add<2 * Type::PRECISION>(
-            significand * significand,
-            Type::WIDTH == 64 ? gp_multiply_high(significand, significand) : 0,
-            2 * Type::exponent(x[i]), false);
-    }
+    for (int i = 0; i < x.LENGTH; i++)
+        Target::template add_square<Type::PRECISION>(Type::significand(x[i]), Type::exponent(x[i]));
     flag_special_elements<Target>(x);
 }
 

@@ -75,6 +75,7 @@ constexpr uint64_t span_for(uint64_t tiles, uint64_t wave) {
 /* In a graph, a kernel follows a kernel sooner than it follows a memset. */
 __global__ void clear_kernel(Scratch *scratch) {
     let_next_kernel_start();
+    await_kernel_ahead();
     uint64_t *const words = reinterpret_cast<uint64_t *>(scratch);
     for (uint32_t i = threadIdx.x; i < sizeof *scratch / sizeof *words; i += BLOCK_THREADS)
         words[i] = 0;
@@ -94,11 +95,12 @@ cudaError_t start_single(Launch launch, bool over_link, int multiprocessors, boo
     launch.span = uint32_t(span_for(tiles, wave));
     const uint64_t spans = divide_up(tiles, launch.span);
     const bool clears = spans > 1 && !scratch_is_zero;
+    const bool overlaps = kernels_can_overlap(clear_kernel);
     const cudaError_t error =
-        clears ? start(clear_kernel, 1, 1, stream, launch.scratch_areas) : cudaSuccess;
+        clears ? start_overlapping(overlaps, clear_kernel, 1, 1, stream, launch.scratch_areas)
+               : cudaSuccess;
     return error ? error
-                 : start_overlapping(clears && kernels_can_overlap(clear_kernel),
-                                     kernel_for(launch.formula),
+                 : start_overlapping(overlaps, kernel_for(launch.formula),
                                      over_link ? clamp(spans, 1, wave) : spans, 1, stream, launch);
 }
 

@@ -32,11 +32,20 @@ template <class Storage, class Arithmetic, int FractionBits> struct FloatFormat 
     /* A finite magnitude is significand(bits) * 2^exponent(bits). */
     static __device__ uint64_t significand(Bits bits) {
         /* Taking all but 1 off the field leaves the hidden bit, unless the field is 0. */
-        return Bits((bits & MAGNITUDE_MASK) - (Bits(max(field(bits), 1) - 1) << FRACTION_BITS));
+        return Bits((bits & MAGNITUDE_MASK) - (Bits(normal_field(bits) - 1) << FRACTION_BITS));
     }
 
     static __device__ int exponent(Bits bits) {
-        return max(field(bits), 1) - BIAS - FRACTION_BITS;
+        return normal_field(bits) - BIAS - FRACTION_BITS;
+    }
+
+  private:
+    /* The greater of the field and 1. Written in C++, it becomes a branch's worth of instructions
+     * at each use, as the compiler works out the case of a field of 0 apart. */
+    static __device__ int normal_field(Bits bits) {
+        int greater;
+        asm("max.s32 %0, %1, 1;" : "=r"(greater) : "r"(field(bits)));
+        return greater;
     }
 };
 

@@ -94,10 +94,10 @@ struct DigitLayout {
 };
 
 /* A block's work on some groups of one bundle, or on one part of each. */
-template <class Reader> class ExactStep {
+template <class Reader, bool IsPlainSum> class ExactStep {
   public:
     __device__ ExactStep(const ArrayLaunch &given, ExactMemory &shared, uint32_t item)
-        : launch(given), memory(shared), needs(given.work.statistics.needs),
+        : launch(given), memory(shared), needs(Share::needs_of(given)),
           bundle(item % given.plan.bundles), part(item / given.plan.bundles) {
     }
 
@@ -113,7 +113,7 @@ template <class Reader> class ExactStep {
     }
 
   private:
-    using Share = ThreadShare<Reader>;
+    using Share = ThreadShare<Reader, IsPlainSum>;
 
     const ArrayLaunch &launch;
     ExactMemory &memory;
@@ -201,14 +201,19 @@ template <class Reader> class ExactStep {
                 share_of(group, seat).add_to(exact);
             }
             merge_team(layout, walk, seat, active, exact.census);
-            if (active && seat.rank == 0 &&
-                (launch.plan.exact_parts == 1 || merge_parts(exact, group))) {
-                const gp_data_fault fault = gp_exact_finish(&exact, &work.statistics, group);
-                if (fault)
-                    gp_report(work.report, fault, work.first_name + group, 0);
-            }
+            /* Each call is inlined, and the first then knows that its digits are shared memory. */
+            if (active && seat.rank == 0 && launch.plan.exact_parts == 1)
+                finish(exact, group);
+            else if (active && seat.rank == 0 && merge_parts(exact, group))
+                finish(exact, group);
             __syncthreads();
         }
+    }
+
+    __device__ __forceinline__ void finish(const gp_exact &exact, uint64_t group) const {
+        const gp_array_work &work = launch.work;
+        if (const gp_data_fault fault = gp_exact_finish(&exact, needs, &work.statistics, group))
+            gp_report(work.report, fault, work.first_name + group, 0);
     }
 
     static __device__ void add_to_area(gp_number number, int64_t *digits) {
@@ -253,7 +258,7 @@ template <class Reader> class ExactStep {
 };
 
 /* An item is one part of one bundle. Most are settled, so a block looks at 256 verdicts at once. */
-template <class Reader>
+template <class Reader, bool IsPlainSum>
 __global__ void __launch_bounds__(BLOCK_THREADS, EXACT_BLOCKS)
     exact_kernel(const __grid_constant__ ArrayLaunch launch) {
     __shared__ ExactMemory memory;
@@ -272,7 +277,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS, EXACT_BLOCKS)
 #pragma unroll 1
         for (uint32_t k = 0; k < BLOCK_THREADS && first + k * gridDim.x < items; k++) {
             if (memory.verdicts[k] != NONE_OPEN)
-                ExactStep<Reader>(launch, memory, first + k * gridDim.x).run(memory.verdicts[k]);
+                ExactStep<Reader, IsPlainSum>(launch, memory, first + k * gridDim.x)
+                    .run(memory.verdicts[k]);
         }
     }
 }

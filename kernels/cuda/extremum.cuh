@@ -167,6 +167,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     extremum_kernel(const Launch launch) {
     __shared__ gp_device_reduction job;
     fetch_job(job, launch);
+    await_kernel_ahead();
     __syncthreads();
 
     const int flip = gp_picks_least(launch.formula.op) ? -1 : 0;

@@ -47,9 +47,7 @@ struct Launch {
         return outcomes[blockIdx.y];
     }
 
-    /* The kernel ahead may still be clearing it. */
     __device__ Scratch &scratch() const {
-        await_kernel_ahead();
         return scratch_areas[blockIdx.y];
     }
 };
@@ -73,17 +71,16 @@ inline __device__ void fetch_job(gp_device_reduction &job, const Launch &launch)
 }
 
 /* True in every thread of the one block that arrives last, which then sees what all the others
- * wrote before they arrived. */
+ * wrote before they arrived. One atomic that acquires and releases is quicker than two fences. */
 inline __device__ bool arrives_last(Scratch &scratch) {
     __syncthreads();
-    bool last = false;
-    if (threadIdx.x == 0) {
-        __threadfence();
-        last = atomicInc(&scratch.arrivals, gridDim.x - 1) == gridDim.x - 1;
-        if (last)
-            __threadfence();
-    }
-    return __syncthreads_or(last);
+    uint32_t earlier = 0;
+    if (threadIdx.x == 0)
+        asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
+                     : "=r"(earlier)
+                     : "l"(&scratch.arrivals), "r"(gridDim.x - 1)
+                     : "memory");
+    return __syncthreads_or(threadIdx.x == 0 && earlier == gridDim.x - 1);
 }
 
 /* For one thread to call. */

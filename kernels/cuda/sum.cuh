@@ -121,6 +121,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS) sum_kernel(con
         sum.lowest_digit = GP_DIGIT_COUNT;
         sum.highest_digit = 0;
     }
+    await_kernel_ahead();
     __syncthreads();
 
     const uint32_t tiles = Tiling<typename Summer::Type, Summer::OPERANDS>(job).count();

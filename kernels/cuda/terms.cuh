@@ -14,11 +14,17 @@ struct Exponents {
     int greatest;
 };
 
-template <class Reader> struct ThreadShare {
+/* A plain sum of a tuned type is the commonest work of the exact step. With `IsPlainSum`, a kernel
+ * has no code for anything else, and so its values fit the registers. */
+template <class Reader, bool IsPlainSum> struct ThreadShare {
     const ArrayLaunch &launch;
     uint64_t group;
     uint32_t part;
     Seat seat;
+
+    static __device__ uint32_t needs_of(const ArrayLaunch &launch) {
+        return IsPlainSum ? GP_NEEDS_SUM : launch.work.statistics.needs;
+    }
 
     __device__ gp_stretch whole_group() const {
         const gp_array_work &work = launch.work;
@@ -40,21 +46,17 @@ template <class Reader> struct ThreadShare {
 
     __device__ __forceinline__ void add_to(gp_exact &exact) const {
         const gp_statistics &statistics = launch.work.statistics;
-        if constexpr (Reader::IS_TUNED) {
-            if (statistics.needs == GP_NEEDS_SUM)
-                return add_plain_sum(exact);
-        }
-        visit_terms([&](gp_term x, gp_term y, uint64_t index) {
-            gp_exact_add(&exact, statistics.needs, statistics.skip_nan, x, y, Reader::PRECISION,
-                         index);
-        });
+        if constexpr (IsPlainSum)
+            add_plain_sum(exact);
+        else
+            visit_terms([&](gp_term x, gp_term y, uint64_t index) {
+                gp_exact_add(&exact, statistics.needs, statistics.skip_nan, x, y, Reader::PRECISION,
+                             index);
+            });
     }
 
   private:
     using Bits = typename Reader::Bits;
-
-    /* A thread has this many elements of a tuned type in flight. */
-    static constexpr int BATCH = LOADS_IN_FLIGHT * sizeof(uint4) / sizeof(Bits);
 
     /* This thread's elements of one line. */
     struct Cursor {
@@ -72,12 +74,17 @@ template <class Reader> struct ThreadShare {
     };
 
     __device__ bool has_y() const {
-        return launch.work.statistics.needs & GP_NEEDS_PRODUCTS;
+        return needs_of(launch) & GP_NEEDS_PRODUCTS;
+    }
+
+    /* How many of a line's items fall to this thread. */
+    __device__ uint64_t own_share(uint64_t count) const {
+        return (count + seat.lanes - 1 - seat.lane) >> (__ffs(int(seat.lanes)) - 1);
     }
 
     __device__ Cursor cursor_of(const gp_stretch &stretch, const gp_line &line) const {
         Cursor cursor;
-        cursor.left = (line.length + seat.lanes - 1 - seat.lane) >> (__ffs(int(seat.lanes)) - 1);
+        cursor.left = own_share(line.length);
         cursor.index = stretch.first_index + line.position + seat.lane;
 #pragma unroll
         for (int k = GP_X; k <= GP_Y; k++) {
@@ -107,13 +114,14 @@ template <class Reader> struct ThreadShare {
 #pragma unroll 1
             for (uint64_t number = gp_first_line(&stretch) + seat.row;
                  gp_find_line(&stretch, number, &line); number += seat.rows)
-                visit(cursor_of(stretch, line));
+                visit(stretch, line);
         }
     }
 
     /* Calls visit(x, y, index). The next elements are on their way meanwhile. */
     template <class Visitor> __device__ __forceinline__ void visit_terms(Visitor visit) const {
-        visit_lines([&](Cursor cursor) {
+        visit_lines([&](const gp_stretch &stretch, const gp_line &line) {
+            Cursor cursor = cursor_of(stretch, line);
             const gp_format x_format = Reader(cursor.types[GP_X]).format();
             const gp_format y_format = Reader(cursor.types[GP_Y]).format();
             Bits next_x = cursor.left > 0 ? cursor.take(GP_X) : 0;
@@ -129,23 +137,42 @@ template <class Reader> struct ThreadShare {
         });
     }
 
-    /* Calls visit(elements) on arrays of BATCH elements of x, and then of one. */
-    template <class Visitor> __device__ __forceinline__ void visit_batches(Visitor visit) const {
-        visit_lines([&](Cursor cursor) {
+    /* Calls visit(batch) on this thread's elements of x, with zeros after the last, and returns
+     * their number. Whole vectors cover what they can of a line that starts with one. */
+    template <class Visitor>
+    __device__ __forceinline__ uint64_t visit_batches(Visitor visit) const {
+        using Elements = Batch<typename Reader::Type, 1>;
+        constexpr int VECTOR_LENGTH = Elements::LENGTH / Elements::VECTORS;
+        uint64_t count = 0;
+        visit_lines([&](const gp_stretch &stretch, gp_line line) {
+            const Bits *const start =
+                static_cast<const Bits *>(stretch.data[GP_X]) + line.start.of[GP_X];
+            const int64_t stride = stretch.line.strides[GP_X];
+            const bool has_vectors = stride == 1 && uintptr_t(start) % sizeof(uint4) == 0;
+            const uint64_t vectors = has_vectors ? line.length / VECTOR_LENGTH : 0;
+            const uint4 *vector = reinterpret_cast<const uint4 *>(start) + seat.lane;
+            const Bits *element = start + int64_t(vectors * VECTOR_LENGTH + seat.lane) * stride;
+            int64_t vectors_left = own_share(vectors);
+            int64_t elements_left = own_share(line.length - vectors * VECTOR_LENGTH);
+            count += vectors_left * VECTOR_LENGTH + elements_left;
 #pragma unroll 1
-            for (; cursor.left >= BATCH; cursor.left -= BATCH) {
-                Bits elements[BATCH];
-#pragma unroll
-                for (Bits &bits : elements)
-                    bits = cursor.take(GP_X);
-                visit(elements);
-            }
-#pragma unroll 1
-            for (; cursor.left > 0; cursor.left--) {
-                const Bits elements[1] = {cursor.take(GP_X)};
-                visit(elements);
+            while (vectors_left > 0 || elements_left > 0) {
+                Elements batch;
+                if (vectors_left > 0) {
+                    batch.load_apart(vector, seat.lanes,
+                                     int(min(vectors_left, int64_t(Elements::VECTORS))));
+                    vector += Elements::VECTORS * seat.lanes;
+                    vectors_left -= Elements::VECTORS;
+                } else {
+                    batch.load_apart(element, seat.lanes * stride,
+                                     int(min(elements_left, int64_t(Elements::LENGTH))));
+                    element += Elements::LENGTH * seat.lanes * stride;
+                    elements_left -= Elements::LENGTH;
+                }
+                visit(batch);
             }
         });
+        return count;
     }
 
     static __device__ void watch(Exponents &exponents, gp_term term) {
@@ -161,10 +188,10 @@ template <class Reader> struct ThreadShare {
         constexpr int SHIFT = 32 - (Type::WIDTH - Type::PRECISION);
         uint32_t least = UINT32_MAX;
         uint32_t greatest = 0;
-        visit_batches([&](const auto &elements) {
+        visit_batches([&](const Batch<Type, 1> &batch) {
 #pragma unroll
-            for (const Bits bits : elements) {
-                const Bits doubled = bits << 1;
+            for (int i = 0; i < batch.LENGTH; i++) {
+                const Bits doubled = batch[i] << 1;
                 least = min(least, uint32_t((doubled - 1) >> (Type::WIDTH - 32)));
                 greatest = max(greatest, uint32_t(doubled >> (Type::WIDTH - 32)) + (1u << SHIFT));
             }
@@ -190,38 +217,43 @@ template <class Reader> struct ThreadShare {
         }
     }
 
-    /* A plain sum is the commonest, and gets a loop of its own. It lets a digit take up to 55 bits
-     * of a term, which saves an addition, and so it must carry often. */
+    /* Replaces NaNs and infinities by zeros, and notes them in the census. */
+    template <class Type>
+    __device__ __forceinline__ void take_out_specials(Batch<Type, 1> &batch,
+                                                      gp_census &census) const {
+#pragma unroll
+        for (int i = 0; i < batch.LENGTH; i++) {
+            const uint32_t flag = gp_decode(Reader::format(), batch[i]).flag;
+            const bool skipped = flag == GP_SAW_NAN && launch.work.statistics.skip_nan;
+            census.flags |= skipped ? 0 : flag;
+            census.count -= skipped;
+            batch.set(i, flag ? 0 : batch[i]);
+        }
+    }
+
+    /* This lets a digit take up to 55 bits of a term, which saves an addition, and so it must
+     * carry often. */
     __device__ __forceinline__ void add_plain_sum(gp_exact &exact) const {
         using Type = typename Reader::Type;
-        constexpr uint32_t TERMS_PER_CARRY = 256 - 2 * BATCH;
+        constexpr uint32_t BATCHES_PER_CARRY = 256 / Batch<Type, 1>::LENGTH - 1;
         const gp_number sum = exact.sum;
-        gp_census &census = exact.census;
-        uint32_t terms = 0;
-        visit_batches([&](const auto &elements) {
-            constexpr int COUNT = sizeof elements / sizeof(Bits);
+        uint32_t batches = 0;
+        const uint64_t count = visit_batches([&](Batch<Type, 1> &batch) {
             int greatest_field = 0;
 #pragma unroll
-            for (const Bits bits : elements) {
-                greatest_field = max(greatest_field, Type::field(bits));
-                add_finite(sum, Type::field(bits) == Type::SPECIAL_FIELD ? 0 : bits);
-            }
-            if (greatest_field == Type::SPECIAL_FIELD) {
+            for (int i = 0; i < batch.LENGTH; i++)
+                greatest_field = max(greatest_field, Type::field(batch[i]));
+            if (greatest_field == Type::SPECIAL_FIELD)
+                take_out_specials(batch, exact.census);
 #pragma unroll
-                for (const Bits bits : elements) {
-                    const uint32_t flag = gp_decode(Reader::format(), bits).flag;
-                    const bool skipped = flag == GP_SAW_NAN && launch.work.statistics.skip_nan;
-                    census.flags |= skipped ? 0 : flag;
-                    census.count -= skipped;
-                }
-            }
-            census.count += COUNT;
-            terms += COUNT;
-            if (terms >= TERMS_PER_CARRY) {
+            for (int i = 0; i < batch.LENGTH; i++)
+                add_finite(sum, batch[i]);
+            if (++batches == BATCHES_PER_CARRY) {
                 gp_number_carry(sum);
-                terms = 0;
+                batches = 0;
             }
         });
+        exact.census.count += count;
         gp_number_carry(sum);
     }
 };

@@ -63,12 +63,28 @@ template <class Type, int Operands> struct Batch {
         return vectors[index / Vector<Type>::WORDS].words[index % Vector<Type>::WORDS];
     }
 
-    __device__ void load_vectors(const uint4 *tile) {
+    __device__ void set(int index, Bits bits) {
+        vectors[index / Vector<Type>::LENGTH].set(index % Vector<Type>::LENGTH, bits);
+    }
+
+    /* Loads `count` vectors that lie `step` apart. Zeros fill the rest. */
+    __device__ void load_apart(const uint4 *first, uint32_t step, int count) {
 #pragma unroll
         for (int v = 0; v < VECTORS; v++) {
-            const uint4 loaded = __ldg(tile + v * BLOCK_THREADS + threadIdx.x);
+            const uint4 loaded = v < count ? __ldg(first + v * step) : uint4{};
             vectors[v] = {{loaded.x, loaded.y, loaded.z, loaded.w}};
         }
+    }
+
+    /* The same for elements. */
+    __device__ void load_apart(const Bits *first, int64_t step, int count) {
+#pragma unroll
+        for (int i = 0; i < LENGTH; i++, first += step)
+            set(i, i < count ? __ldg(first) : 0);
+    }
+
+    __device__ void load_vectors(const uint4 *tile) {
+        load_apart(tile + threadIdx.x, BLOCK_THREADS, VECTORS);
     }
 
     /* Where in its tile load_elements finds element `index`. */
@@ -82,8 +98,7 @@ template <class Type, int Operands> struct Batch {
 #pragma unroll
         for (int i = 0; i < LENGTH; i++) {
             const int step = i * BLOCK_THREADS;
-            const Bits bits = step < remaining ? __ldg(own + step) : padding;
-            vectors[i / Vector<Type>::LENGTH].set(i % Vector<Type>::LENGTH, bits);
+            set(i, step < remaining ? __ldg(own + step) : padding);
         }
     }
 

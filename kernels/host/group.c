@@ -53,7 +53,7 @@ static void close_group(group_sums *self, uint64_t group) {
     const gp_array_work *const work = self->pass->work;
     const gp_exact exact = gp_exact_within(self->exact.census, statistics->needs, self->sum.digits,
                                            self->squares.digits);
-    const gp_data_fault fault = gp_exact_finish(&exact, statistics, group);
+    const gp_data_fault fault = gp_exact_finish(&exact, statistics->needs, statistics, group);
     if (fault)
         gp_report(work->report, fault, work->first_name + group, 0);
 }

@@ -167,7 +167,7 @@ static void reduce_by_terms(const gp_array_work *work, gpupool_output output, ui
             &exact, one.needs, work->statistics.skip_nan, term_at(box, GP_X, group, position),
             term_at(box, output.op == GPUPOOL_DOT ? GP_Y : GP_X, group, position), 64, position);
     exact = gp_exact_within(exact.census, one.needs, sum, squares);
-    (void)gp_exact_finish(&exact, &one, group);
+    (void)gp_exact_finish(&exact, one.needs, &one, group);
 }
 
 /* Returns what is wrong, or null. */
