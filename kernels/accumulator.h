@@ -139,37 +139,56 @@ GP_INLINE int64_t gp_add_wrapping(int64_t left, int64_t right) {
     return (int64_t)((uint64_t)left + (uint64_t)right);
 }
 
-/* The head of the sum of digits low to high, both included; none if low > high. They lie `stride`
+/* Five carried digits, of which the highest is digit `top`, and whether any below them is not 0. */
+typedef struct gp_digit_window {
+    uint64_t upper;
+    uint64_t lower;
+    uint32_t tail;
+    uint32_t dropped;
+    int top;
+} gp_digit_window;
+
+GP_INLINE void gp_window_slide(gp_digit_window *window, uint32_t digit) {
+    window->dropped |= window->tail;
+    window->tail = (uint32_t)window->lower;
+    window->lower = window->lower >> GP_DIGIT_BITS | window->upper << GP_DIGIT_BITS;
+    window->upper = window->upper >> GP_DIGIT_BITS | (uint64_t)digit << GP_DIGIT_BITS;
+    window->top++;
+}
+
+/* The number is the sum of digits low to high, both included; none if low > high. They lie `stride`
  * apart, and `digits` points to the lowest. */
-GP_INLINE gp_head gp_read_digits(const int64_t *digits, int stride, int low, int high) {
+GP_INLINE bool gp_digits_are_negative(const int64_t *digits, int stride, int low, int high) {
     int64_t carry = 0;
     GP_ROLLED
     for (int k = low; k <= high; k++)
         carry = gp_add_wrapping(digits[(k - low) * stride], carry) >> GP_DIGIT_BITS;
+    return carry < 0;
+}
 
-    gp_head head = {0, 0, 0, false, carry < 0};
-    uint64_t upper = 0; /* the latest five carried digits slide through upper, lower and tail */
-    uint64_t lower = 0;
-    uint64_t tail = 0;
-    uint64_t dropped = 0;
-    carry = 0;
+/* The head of such a number. */
+GP_INLINE gp_head gp_read_digits(const int64_t *digits, int stride, int low, int high) {
+    gp_head head = {0, 0, 0, false, gp_digits_are_negative(digits, stride, low, high)};
+    gp_digit_window latest = {0, 0, 0, 0, low - 1};
+    gp_digit_window leading = latest; /* as it was at the last digit that is not 0 */
+    int64_t carry = 0;
     GP_ROLLED
     for (int k = low; k <= high || carry > 0; k++) {
         const uint64_t digit = k <= high ? (uint64_t)digits[(k - low) * stride] : 0;
         const int64_t sum = gp_add_wrapping((int64_t)(head.negative ? 0 - digit : digit), carry);
         carry = sum >> GP_DIGIT_BITS;
-        dropped |= tail;
-        tail = lower & GP_DIGIT_MASK;
-        lower = lower >> GP_DIGIT_BITS | upper << GP_DIGIT_BITS;
-        upper = upper >> GP_DIGIT_BITS | (uint64_t)sum << GP_DIGIT_BITS;
-        if (upper >> GP_DIGIT_BITS) {
-            const int shift = gp_leading_zeros(upper);
-            head.high = upper << shift | lower >> 1 >> (63 - shift);
-            head.low = lower << shift | tail >> (GP_DIGIT_BITS - shift);
-            head.exponent = (k - 3) * GP_DIGIT_BITS - GP_DIGIT_BIAS - shift;
-            head.inexact = (dropped | ((tail << shift) & GP_DIGIT_MASK)) != 0;
-        }
+        gp_window_slide(&latest, (uint32_t)sum);
+        if ((uint32_t)sum)
+            leading = latest;
     }
+    if (!leading.upper)
+        return head;
+    const int shift = gp_leading_zeros(leading.upper);
+    const uint64_t tail = (uint64_t)leading.tail << shift;
+    head.high = leading.upper << shift | leading.lower >> 1 >> (63 - shift);
+    head.low = leading.lower << shift | tail >> GP_DIGIT_BITS;
+    head.exponent = (leading.top - 3) * GP_DIGIT_BITS - GP_DIGIT_BIAS - shift;
+    head.inexact = (leading.dropped | (uint32_t)tail) != 0;
     return head;
 }
 

@@ -89,27 +89,28 @@ GP_INLINE void gp_number_add_product(gp_number number, gp_term x, gp_term y, int
                       exponent + 64, negative);
 }
 
-/* Moves all carries up, which leaves every digit but the top one in [0, 2^32). */
-GP_INLINE void gp_number_carry(gp_number number) {
+/* Moves all carries up, which leaves every digit but the top one in [0, 2^32). It can change the
+ * number's sign on the way. */
+GP_INLINE void gp_number_normalise(gp_number number, bool negates) {
     int64_t carry = 0;
     GP_ROLLED
     for (int k = number.low; k <= number.high; k++) {
-        const int64_t total = *gp_digit(number, k) + carry;
+        const int64_t total = negates ? carry - *gp_digit(number, k) : carry + *gp_digit(number, k);
         *gp_digit(number, k) = k < number.high ? total & (int64_t)GP_DIGIT_MASK : total;
         carry = total >> GP_DIGIT_BITS;
     }
 }
 
+GP_INLINE void gp_number_carry(gp_number number) {
+    gp_number_normalise(number, false);
+}
+
 /* Replaces the number by its magnitude, with all carries made, and says whether it was negative. */
 GP_INLINE bool gp_number_drop_sign(gp_number number) {
-    gp_number_carry(number);
-    if (number.low > number.high || *gp_digit(number, number.high) >= 0)
-        return false;
-    GP_ROLLED
-    for (int k = number.low; k <= number.high; k++)
-        *gp_digit(number, k) = -*gp_digit(number, k);
-    gp_number_carry(number);
-    return true;
+    const bool negative =
+        gp_digits_are_negative(number.digits, number.stride, number.low, number.high);
+    gp_number_normalise(number, negative);
+    return negative;
 }
 
 enum {

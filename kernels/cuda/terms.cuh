@@ -254,7 +254,9 @@ template <class Reader, bool IsPlainSum> struct ThreadShare {
             }
         });
         exact.census.count += count;
-        gp_number_carry(sum);
+        /* The whole team's digits are added up next, and a state needs them below 2^62. */
+        if (batches * Batch<Type, 1>::LENGTH * seat.lanes * seat.rows > 64)
+            gp_number_carry(sum);
     }
 };
 

@@ -238,3 +238,32 @@ TEST(a_state_of_integers_cannot_have_met_a_nan, ON_HOST) {
         GPUPOOL_ERROR_INVALID, "states[0]");
     assert_ok(gpupool_destroy(pool));
 }
+
+/* The last bit of this float is the highest of a digit, so each one adds the most that it can. */
+TEST(the_state_of_terms_that_fill_a_digit_is_valid, ON_ALL) {
+    enum {
+        ROWS = 2,
+        LONGEST = 4096
+    };
+    const float term = 0x1.fffffep22F;
+    gpupool *pool = test_pool(NULL);
+    float *data = test_alloc(pool, TEST_PINNED, 0, ROWS * LONGEST * sizeof *data);
+    gpupool_state states[ROWS];
+    double sums[ROWS];
+    for (size_t i = 0; i < ROWS * LONGEST; i++)
+        data[i] = term;
+    for (int64_t length = 16; length <= LONGEST; length += length < 256 ? 16 : 480) {
+        for (int axis = 0; axis < 2; axis++) {
+            const gpupool_array x = {
+                data, GPUPOOL_F32, 2, {axis ? ROWS : length, axis ? length : ROWS}};
+            reduce_to_states(pool,
+                             *GPUPOOL_ARRAY_REDUCTION(.x = &x, .axes = GPUPOOL_AXIS(axis),
+                                                      .on = GPUPOOL_WORKER(0)),
+                             GPUPOOL_SUM, states);
+            assert_ok(gpupool_state_round(states, ROWS, 0,
+                                          &(gpupool_output){GPUPOOL_SUM, GPUPOOL_F64, sums}));
+            assert_true(sums[0] == (double)length * term && sums[1] == sums[0]);
+        }
+    }
+    assert_ok(gpupool_destroy(pool));
+}
