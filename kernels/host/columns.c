@@ -103,6 +103,10 @@ static gp_tile make_tile(columns *self, const gp_line *part, uint64_t done, size
     }
     tile.data[GP_Y] = tile.data[last];
     tile.row_strides[GP_Y] = tile.row_strides[last];
+    /* After the last rows of these columns come the first rows of the next ones. */
+    tile.next = done + rows < part->length
+                    ? (int64_t)rows * tile.row_strides[GP_X]
+                    : (int64_t)self->count - (int64_t)done * tile.row_strides[GP_X];
     return tile;
 }
 
@@ -155,6 +159,28 @@ GP_FOLDED gp_ball ball_of(const gp_column_sums *sums, size_t i, unit_rule rule, 
     return ball;
 }
 
+/* Short columns of floats seldom lose a bit in a double, and their sums then need only narrowing.
+ * This loop has no branch. If it returns false, the outputs must be written again. */
+static bool narrow_exact_sums(const columns *self, uint64_t first) {
+    const gp_statistics *const statistics = &self->pass->statistics;
+    const gpupool_output *const output = statistics->outputs;
+    const gp_column_sums *const sums = &self->sum;
+    if (statistics->count > 1 || output->op != GPUPOOL_SUM || output->type != GPUPOOL_F32 ||
+        self->stretch.types[GP_X] != GPUPOOL_F32)
+        return false;
+    /* As in gp_ball_of_sum, the peak must be below 2^52 times the last bit of the least element. */
+    const uint64_t headroom = (uint64_t)(52 - gp_format_of(GPUPOOL_F32).fraction_bits)
+                              << GP_FRACTION_BITS;
+    float *const results = (float *)output->data + first;
+    uint64_t doubts = 0;
+    for (size_t i = 0; i < self->count; i++) {
+        const uint64_t limit = (sums->least[i] & GP_INFINITY_BITS) + headroom;
+        doubts |= gp_bits_of(sums->drift[i]) | (gp_bits_of(sums->peak[i]) >= limit);
+        results[i] = (float)sums->high[i];
+    }
+    return !doubts;
+}
+
 static void finish_groups(const columns *self, uint64_t first) {
     const gp_statistics *const statistics = &self->pass->statistics;
     const uint32_t needs = statistics->needs;
@@ -191,6 +217,7 @@ size_t gp_reduce_columns(const gp_host_pass *pass, uint64_t first) {
     choose_groups(&self, first);
     clear(&self);
     add_tiles(&self);
-    finish_groups(&self, first);
+    if (!narrow_exact_sums(&self, first))
+        finish_groups(&self, first);
     return self.count;
 }

@@ -30,8 +30,9 @@ GP_FOLDED void prefetch_next_tile(gpupool_type type, const gp_tile *tile, size_t
     const size_t size = gp_type_size(type);
     if (column * size % (LINE_DOUBLES * sizeof(double)) != 0)
         return;
-    for (size_t row = tile->rows; row < 2 * tile->rows; row++) {
-        const int64_t offset = (int64_t)row * tile->row_strides[GP_X] + (int64_t)column;
+    for (size_t row = 0; row < tile->rows; row++) {
+        const int64_t offset =
+            tile->next + (int64_t)row * tile->row_strides[GP_X] + (int64_t)column;
         __builtin_prefetch((const void *)((uintptr_t)tile->data[GP_X] + (uintptr_t)offset * size),
                            0, 2);
     }

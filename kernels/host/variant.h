@@ -56,6 +56,7 @@ typedef struct gp_tile {
     gpupool_type type;
     const void *data[2];
     int64_t row_strides[2];
+    int64_t next; /* for the loops over columns: how far on in x the next tile starts */
     size_t rows;
     size_t columns; /* at least GP_MOST_LANES, and for the loops over columns a multiple of it */
     bool skip_nan;

@@ -94,6 +94,34 @@ TEST(the_library_gives_the_known_results, ON_ALL) {
     assert_ok(gpupool_destroy(pool));
 }
 
+/* The other columns are zeros, whose results no estimate can doubt. */
+TEST(a_column_among_zeros_gives_the_known_sum, ON_ALL) {
+    enum {
+        COLUMNS = 64,
+        CHOSEN = 37
+    };
+    gpupool *pool = test_pool(NULL);
+    for (const known *example = KNOWN; example < KNOWN + COUNT(KNOWN); example++) {
+        if (example->op != GPUPOOL_SUM)
+            continue;
+        const size_t size = format_of(example->type)->size;
+        problem source =
+            problem_of(matrix(example->type, example->length, COLUMNS), GPUPOOL_AXIS(0));
+        problem_ask(&source, GPUPOOL_SUM, example->output);
+        problem_build(&source);
+        for (size_t i = 0; i < (size_t)example->length * COLUMNS; i++)
+            store_bits(
+                source.x.block + i * size, size,
+                encode(example->type, i % COLUMNS == CHOSEN ? example->values[i / COLUMNS] : 0));
+        uint64_t bits[COLUMNS] = {[CHOSEN] = example->bits};
+        const answers expected = {.bits = {bits}};
+        check_answers(pool, &source, &expected, all_in(TEST_PAGEABLE));
+        check_answers(pool, &source, &expected, all_in(TEST_DEVICE));
+        problem_destroy(&source);
+    }
+    assert_ok(gpupool_destroy(pool));
+}
+
 TEST(a_large_mean_leaves_the_variance_alone, ON_ALL) {
     enum {
         SAMPLES = 100000
