@@ -46,20 +46,19 @@ static bool run_trial(bench_run *run, variant *subject, bool keep) {
     if (subject->prepare && !subject->prepare(subject->context))
         return false;
 
-    /* The CPU clock is a system call, so it is read outside the wall clock. */
     const int calls = subject->calls > 0 ? subject->calls : 1;
     trial figures = {0};
-    const double cpu_before = cpu_seconds();
-    const double wall_before = wall_seconds();
+    trial around;
+    const stopwatch watch = stopwatch_start();
     const bool worked = make_calls(subject, calls, &figures);
-    const double wall = (wall_seconds() - wall_before) / calls;
-    const double cpu = (cpu_seconds() - cpu_before) / calls;
+    stopwatch_stop(watch, (size_t)calls, &around);
     if (!worked || (subject->check && !subject->check(subject->context)))
         return false;
 
     if (keep) {
-        series_add(run, &subject->seconds, figures.seconds > 0 ? figures.seconds : wall);
-        series_add(run, &subject->cpu_seconds, figures.cpu_seconds > 0 ? figures.cpu_seconds : cpu);
+        series_add(run, &subject->seconds, figures.seconds > 0 ? figures.seconds : around.seconds);
+        series_add(run, &subject->cpu_seconds,
+                   figures.cpu_seconds > 0 ? figures.cpu_seconds : around.cpu_seconds);
         for (size_t i = 0; i < TRIAL_EXTRAS; i++)
             series_add(run, &subject->extra[i], figures.extra[i]);
     }

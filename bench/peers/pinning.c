@@ -97,7 +97,7 @@ static bool copy_urgently(const pinning *work, const copy_spec *data, trial *lon
     const gpupool_transfer *const copy =
         GPUPOOL_TRANSFER(.to = data->to, .from = data->from, .bytes = URGENT_BYTES);
     gpupool_job *job = NULL;
-    trial times;
+    trial times = {0};
     const stopwatch watch = stopwatch_start();
     const bool copied =
         fixture_check(owner,
@@ -105,10 +105,8 @@ static bool copy_urgently(const pinning *work, const copy_spec *data, trial *lon
                                           GPUPOOL_OPTIONS(.priority = GPUPOOL_URGENT), &job)) &&
         fixture_finish(owner, &job);
     stopwatch_stop(watch, 1, &times);
-    if (times.seconds > longest->seconds) {
-        longest->seconds = times.seconds;
-        longest->cpu_seconds = times.cpu_seconds;
-    }
+    if (times.seconds > longest->seconds)
+        *longest = times;
     return copied;
 }
 
