@@ -43,13 +43,11 @@ static bool measure_duration(fixture *self, result_table *table, uint64_t micros
     const wait_kind *const kinds = self->gpus > 0 ? gpu_kinds : host_kinds;
     const size_t count = self->gpus > 0 ? COUNT_OF(gpu_kinds) : COUNT_OF(host_kinds);
     uint64_t *const elapsed_ns = fixture_allocate(self, PLACE_PINNED, sizeof *elapsed_ns);
-    waited_calls calls[MOST_KINDS];
+    const waited_calls calls = {self, 1000 * microseconds, calls_for(run, microseconds),
+                                elapsed_ns};
     variant variants[MOST_KINDS];
-    for (size_t kind = 0; kind < count; kind++) {
-        calls[kind] = (waited_calls){self, kinds[kind].style, 1000 * microseconds,
-                                     calls_for(run, microseconds), elapsed_ns};
-        variants[kind] = waited_variant(kinds[kind].name, &calls[kind]);
-    }
+    for (size_t kind = 0; kind < count; kind++)
+        variants[kind] = waited_variant(kinds[kind].name, kinds[kind].style, calls);
     if (!elapsed_ns || !measure(run, variants, count))
         return false;
     const double spinning = series_median(&variants[1].seconds);

@@ -154,6 +154,9 @@ static bool make_calls(void *context, trial *figures) {
     return timed;
 }
 
-variant waited_variant(const char *name, waited_calls *calls) {
-    return (variant){.name = name, .work = make_calls, .context = calls};
+variant waited_variant(const char *name, wait_style style, waited_calls calls) {
+    waited_calls *const own = run_allocate(calls.fixture->run, 1, sizeof *own);
+    *own = calls;
+    own->style = style;
+    return (variant){.name = name, .work = make_calls, .context = own};
 }

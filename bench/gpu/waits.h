@@ -15,10 +15,10 @@ typedef enum wait_style {
 
 typedef struct waited_calls {
     fixture *fixture;
-    wait_style style;
     uint64_t kernel_ns; /* 0 for an empty kernel */
     int calls;
     uint64_t *elapsed_ns; /* pinned, where the kernel writes how long it ran */
+    wait_style style;     /* set by waited_variant */
 } waited_calls;
 
 /* A launch function for the kernel of a waited_calls. A host worker sleeps for as long instead. */
@@ -29,6 +29,6 @@ bool waited_kernel_ended(const waited_calls *calls);
 
 /* Runs on worker 0. Its time is that of the median call, its CPU time the mean of a call, and its
  * first extra the share of a core that the process used. */
-variant waited_variant(const char *name, waited_calls *calls);
+variant waited_variant(const char *name, wait_style style, waited_calls calls);
 
 #endif

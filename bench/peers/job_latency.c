@@ -50,15 +50,13 @@ static bool sum_alone(void *context, trial *figures) {
 
 void rows_job_lone(peers *self) {
     const int calls = self->quick ? 3 : 400;
-    waited_calls launch = {&self->fixture, WAIT_POOL, 0, calls, self->outputs};
-    waited_calls handoff = {&self->fixture, WAIT_HANDOFF, 0, calls, self->outputs};
-    waited_calls spin = {&self->fixture, WAIT_SPIN, 0, calls, self->outputs};
+    const waited_calls launches = {&self->fixture, 0, calls, self->outputs};
     tiny_sums sums;
     variant sides[] = {
-        waited_variant("launch", &launch),
+        waited_variant("launch", WAIT_POOL, launches),
         {.name = "reduce", .work = sum_alone, .context = &sums},
-        waited_variant("bare hand-off", &handoff),
-        waited_variant("spinning wait", &spin),
+        waited_variant("bare hand-off", WAIT_HANDOFF, launches),
+        waited_variant("spinning wait", WAIT_SPIN, launches),
     };
     if (!open_tiny_sums(self, TINY_ELEMENTS * sizeof(double), calls, &sums) ||
         !measure(self->run, sides, COUNT_OF(sides)))

@@ -18,13 +18,11 @@ static const kernel_case KERNELS[] = {
 
 static bool measure_kernel(peers *self, const kernel_case *kernel, comparison *measured) {
     const int calls = self->quick ? 1 : kernel->calls;
-    waited_calls pool = {&self->fixture, WAIT_POOL, kernel->kernel_ns, calls, self->outputs};
-    waited_calls event = {&self->fixture, WAIT_SLEEP, kernel->kernel_ns, calls, self->outputs};
-    waited_calls spin = {&self->fixture, WAIT_SPIN, kernel->kernel_ns, calls, self->outputs};
+    const waited_calls launches = {&self->fixture, kernel->kernel_ns, calls, self->outputs};
     variant sides[] = {
-        waited_variant(kernel->name, &pool),
-        waited_variant("a blocking event", &event),
-        waited_variant("spinning wait", &spin),
+        waited_variant(kernel->name, WAIT_POOL, launches),
+        waited_variant("a blocking event", WAIT_SLEEP, launches),
+        waited_variant("spinning wait", WAIT_SPIN, launches),
     };
     if (!measure(self->run, sides, COUNT_OF(sides)))
         return false;
@@ -61,10 +59,9 @@ void rows_wait_cost(peers *self) {
 void rows_wait_cpu(peers *self) {
     const uint64_t kernel_ns = self->quick ? 1000000 : 20000000;
     const int calls = self->quick ? 2 : 10;
-    waited_calls ours = {&self->fixture, WAIT_POOL, kernel_ns, calls, self->outputs};
-    waited_calls peer = {&self->fixture, WAIT_SPIN, kernel_ns, calls, self->outputs};
-    variant sides[] = {waited_variant("sleeping wait", &ours),
-                       waited_variant("cudaStreamSynchronize", &peer)};
+    const waited_calls launches = {&self->fixture, kernel_ns, calls, self->outputs};
+    variant sides[] = {waited_variant("sleeping wait", WAIT_POOL, launches),
+                       waited_variant("cudaStreamSynchronize", WAIT_SPIN, launches)};
     if (measure_rounds(self->run, sides, 2, peers_few_rounds(self))) {
         const char *const note = run_format(self->run, "%.1f%% of a core against %.0f%%",
                                             100 * series_median(&sides[0].extra[0]),
