@@ -20,8 +20,8 @@ bench_run *run_begin(const bench_command *command) {
 
 void run_execute(bench_run *run) {
     const bool finished = run->command->run(run);
-    for (const open_pool *entry = run->pools; entry; entry = entry->next)
-        run_close_pool(run, entry->pool);
+    for (size_t i = run->pool_count; i > 0; i--)
+        run_close_pool(run, run->pools[i - 1]);
     progress_clear();
 
     if (run_interrupted()) {

@@ -13,11 +13,6 @@ enum {
     EXIT_USAGE = 2
 };
 
-typedef struct open_pool {
-    gpupool *pool; /* null once closed */
-    struct open_pool *next;
-} open_pool;
-
 typedef struct run_block {
     void *memory;
     struct run_block *next;
@@ -35,7 +30,8 @@ struct bench_run {
     size_t option_count;
 
     json_t *document;
-    open_pool *pools;
+    gpupool **pools; /* each is null once closed */
+    size_t pool_count;
     run_block *blocks;
     atomic_int status;
     char *error; /* written only by the thread that sets `status` */

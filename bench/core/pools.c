@@ -59,9 +59,8 @@ gpupool *run_open_pool(bench_run *run, const gpupool_config *config) {
     if (!run_check(run, status))
         return NULL;
 
-    open_pool *entry = run_allocate(run, 1, sizeof *entry);
-    *entry = (open_pool){.pool = pool, .next = run->pools};
-    run->pools = entry;
+    run->pools = run_grow(run, run->pools, run->pool_count, sizeof(gpupool *));
+    run->pools[run->pool_count++] = pool;
     for (int worker = 0; worker < gpupool_gpu_count(pool); worker++) {
         const gpupool_worker_info info = worker_info(pool, worker);
         run_note_device(run, info.name, info.pci_bus_id, info.memory_bytes);
@@ -70,9 +69,9 @@ gpupool *run_open_pool(bench_run *run, const gpupool_config *config) {
 }
 
 bool run_close_pool(bench_run *run, gpupool *pool) {
-    for (open_pool *entry = run->pools; entry; entry = entry->next)
-        if (entry->pool == pool)
-            entry->pool = NULL;
+    for (size_t i = 0; i < run->pool_count; i++)
+        if (run->pools[i] == pool)
+            run->pools[i] = NULL;
     return run_check(run, gpupool_destroy(pool));
 }
 

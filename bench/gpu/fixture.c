@@ -12,11 +12,6 @@ enum {
     MOST_HELPERS = 64
 };
 
-struct fixture_buffer {
-    fixture_buffer *next;
-    void *data;
-};
-
 bool fixture_fail(fixture *self, const char *format, ...) {
     if (atomic_exchange(&self->failed, true))
         return false;
@@ -76,9 +71,8 @@ void *fixture_allocate_near(fixture *self, int place, int worker, size_t bytes) 
         fixture_fail(self, "out of memory for a buffer of %zu bytes", bytes);
         return NULL;
     }
-    fixture_buffer *const buffer = run_allocate(self->run, 1, sizeof *buffer);
-    *buffer = (fixture_buffer){.next = self->pageable, .data = data};
-    self->pageable = buffer;
+    self->pageable = run_grow(self->run, self->pageable, self->pageable_count, sizeof data);
+    self->pageable[self->pageable_count++] = data;
     return data;
 }
 
@@ -165,8 +159,8 @@ bool fixture_close(fixture *self) {
         if (self->queues[worker].stream && gpu_runtime.use_device(self->devices[worker]) == 0)
             gpu_runtime.close_queue(&self->queues[worker]);
     const bool closed = run_close_pool(self->run, self->pool);
-    for (const fixture_buffer *buffer = self->pageable; buffer; buffer = buffer->next)
-        free(buffer->data);
+    while (self->pageable_count > 0)
+        free(self->pageable[--self->pageable_count]);
     *self = (fixture){.run = self->run};
     return closed;
 }

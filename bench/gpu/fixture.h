@@ -19,8 +19,6 @@ enum {
     PLACE_PAGEABLE = -2
 };
 
-typedef struct fixture_buffer fixture_buffer;
-
 /* Functions that return false or null have failed the fixture. */
 typedef struct fixture {
     bench_run *run;
@@ -38,7 +36,8 @@ typedef struct fixture {
     team *helpers;
     int helper_count;
     reference *parts; /* pinned: GPU_REFERENCE_PARTS of them */
-    fixture_buffer *pageable;
+    void **pageable;  /* the buffers from malloc */
+    size_t pageable_count;
 } fixture;
 
 /* Call fixture_close whatever this returns. */
