@@ -164,8 +164,7 @@ static bool measure_scenario(experiment *self, scenario work) {
     row_boolean(row, "overlaps", overlaps);
     add_timeline(self, &work);
     if (overlaps) {
-        self->overlapping =
-            self->overlapping ? run_format(run, "%s; %s", self->overlapping, work.name) : work.name;
+        self->overlapping = run_append(run, self->overlapping, "; ", work.name);
     } else if (series_median(&timed.extra[EXTRA_SHORTEST]) < LEAST_USEFUL_SECONDS) {
         result_verdict(run, "The work of %s is too short to tell: raise --size or --microseconds.",
                        work.name);
@@ -264,7 +263,7 @@ static bool measure_all(experiment *self) {
     add_tables(self);
     if ((workers > 1 && !measure_workers(self, workers)) || (on_gpus && !measure_one_device(self)))
         return false;
-    if (self->overlapping) {
+    if (*self->overlapping) {
         result_verdict(owner->run,
                        "These run at the same time: %s. Submit such work without waiting in "
                        "between, and order it by dependencies only.",
@@ -277,7 +276,7 @@ static bool measure_all(experiment *self) {
 }
 
 static bool run_overlap(bench_run *run) {
-    experiment self = {.table = NULL};
+    experiment self = {.overlapping = ""};
     const bool measured = fixture_open(&self.fixture, run, NULL) && measure_all(&self);
     return fixture_close(&self.fixture) && measured;
 }

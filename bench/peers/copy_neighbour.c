@@ -64,7 +64,7 @@ static bool check_uploads(void *context) {
 /* The two priorities share the peer's trials, each of which lasts as long as the backlog. */
 static void compare_with_second_stream(peers *self, uploads normal, size_t parts) {
     bench_run *const run = self->run;
-    const char *const behind = run_format(run, "behind %zu job%s", parts, parts > 1 ? "s" : "");
+    const char *const behind = run_format(run, "behind %zu job%s", parts, plural(parts));
     normal.parts = parts;
     uploads urgent = normal;
     urgent.priority = GPUPOOL_URGENT;

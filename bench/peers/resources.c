@@ -82,7 +82,7 @@ static void choose_sizes(peers *self) {
 
 bool peers_open(peers *self, bench_run *run, bool start_every_gpu) {
     const run_settings *const settings = run_get_settings(run);
-    *self = (peers){.run = run, .fixture.run = run, .quick = settings->quick};
+    *self = (peers){.run = run, .fixture.run = run, .quick = settings->quick, .misses = ""};
 
     bool on_gpu = false;
     const double begin = wall_seconds();

@@ -85,8 +85,7 @@ static void count_miss(peers *self) {
     self->missed++;
     if (self->last_miss == self->id)
         return;
-    self->misses =
-        self->misses ? run_format(self->run, "%s, %s", self->misses, self->id) : self->id;
+    self->misses = run_append(self->run, self->misses, ", ", self->id);
     self->last_miss = self->id;
 }
 

@@ -40,7 +40,7 @@ static bool read_point(chart *plot, const chart_columns *columns, const json_t *
 
     const char *group = name_row(run, row, columns->group);
     if (json_array_size(columns->value) > 1)
-        group = run_format(run, "%s%s%s", group, *group ? ", " : "", column_title(value_column));
+        group = run_append(run, group, ", ", column_title(value_column));
     point->group = name_position(run, &plot->groups, group);
     point->x_name = name_position(run, &plot->x_names, name_row(run, row, columns->x));
     point->label = name_position(run, &plot->labels, name_row(run, row, columns->label));

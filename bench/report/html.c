@@ -2,30 +2,19 @@
 
 #include "core/text.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 void html_text(FILE *out, const char *text) {
+    static const char *const entities[UCHAR_MAX + 1] = {
+        ['&'] = "&amp;", ['<'] = "&lt;", ['>'] = "&gt;", ['"'] = "&quot;", ['\''] = "&#39;"};
     char *printable = text_printable(text);
     for (const char *next = printable; *next; next++) {
-        switch (*next) {
-        case '&':
-            fputs("&amp;", out);
-            break;
-        case '<':
-            fputs("&lt;", out);
-            break;
-        case '>':
-            fputs("&gt;", out);
-            break;
-        case '"':
-            fputs("&quot;", out);
-            break;
-        case '\'':
-            fputs("&#39;", out);
-            break;
-        default:
+        const char *entity = entities[(unsigned char)*next];
+        if (entity)
+            fputs(entity, out);
+        else
             fputc(*next, out);
-        }
     }
     free(printable);
 }

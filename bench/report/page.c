@@ -13,11 +13,6 @@ enum {
     LONGEST_OPEN_TABLE = 24
 };
 
-static void write_paragraphs(FILE *out, const json_t *sentences, const char *class_name) {
-    for (size_t i = 0; i < json_array_size(sentences); i++)
-        html_element(out, "p", class_name, text_of(json_array_get(sentences, i)));
-}
-
 static void write_cell(FILE *out, const json_t *row, const json_t *column, bool numeric,
                        bool measured) {
     char buffer[QUANTITY_TEXT_SIZE];
@@ -146,11 +141,6 @@ static void write_provenance(FILE *out, bench_run *run, const json_t *result) {
     fputs("</p>\n", out);
 }
 
-static void write_failure(FILE *out, bench_run *run, const json_t *result) {
-    if (*text_at(result, "error"))
-        html_element(out, "p", "alarm", run_format(run, "Failed: %s", text_at(result, "error")));
-}
-
 static void write_section(FILE *out, bench_run *run, const json_t *result, size_t number,
                           bool several_hosts) {
     const char *name = text_at(result, "command");
@@ -162,8 +152,11 @@ static void write_section(FILE *out, bench_run *run, const json_t *result, size_
     fputs("</h2>\n", out);
     if (!document_is_hardware(result))
         html_element(out, "p", "alarm", NOT_HARDWARE_NOTICE);
-    write_failure(out, run, result);
-    write_paragraphs(out, json_object_get(result, "verdicts"), "verdict");
+    if (*text_at(result, "error"))
+        html_element(out, "p", "alarm", run_format(run, "Failed: %s", text_at(result, "error")));
+    const json_t *verdicts = json_object_get(result, "verdicts");
+    for (size_t i = 0; i < json_array_size(verdicts); i++)
+        html_element(out, "p", "verdict", text_of(json_array_get(verdicts, i)));
     write_figures(out, run, result);
 
     const json_t *left_out = json_object_get(result, "left_out");

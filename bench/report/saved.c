@@ -139,7 +139,7 @@ const char *name_row(bench_run *run, const json_t *row, const json_t *columns) {
                                            : column_unit(column) == UNIT_BYTES;
         if (!speaks_for_itself)
             part = run_format(run, "%s %s", column_title(column), part);
-        name = run_format(run, "%s%s%s", name, *name ? ", " : "", part);
+        name = run_append(run, name, ", ", part);
     }
     return name;
 }
