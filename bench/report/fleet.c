@@ -89,7 +89,9 @@ static bool gather_file(fleet *self, const char *path, json_t *hosts) {
         *member = (fleet_member){
             .host = *result_host(result) ? run_format(run, "%s", result_host(result)) : path,
             .file = path,
-            .command = run_format(run, "%s", text_at(result, "command"))};
+            .command = run_format(run, "%s", text_at(result, "command")),
+            .gpus = result_gpus(result)};
+        json_array_append(self->gpu_lists, (json_t *)member->gpus);
         count_under(hosts, member->host);
         count_under(self->result_counts, member->command);
         gather_inventory(self, member, result);
@@ -152,7 +154,7 @@ static bool run_fleet(bench_run *run) {
         {"what", "what", .role = COLUMN_KEY}, {"file", "file"}, {NULL}};
     fleet self = {.run = run,
                   .threshold = threshold_percent / 100,
-                  .gpu_lists = json_object(),
+                  .gpu_lists = json_array(),
                   .result_counts = json_object(),
                   .reported = json_object(),
                   .outlying_hosts = json_object(),

@@ -11,6 +11,7 @@ typedef struct fleet_member {
     const char *host;
     const char *file;
     const char *command;
+    const json_t *gpus; /* as from result_gpus */
 } fleet_member;
 
 /* What one member says of one thing. */
@@ -49,7 +50,7 @@ typedef struct fleet {
     topic_index figures;
     topic_index inventory;
     topic_index findings;
-    json_t *gpu_lists;      /* each member's GPUs */
+    json_t *gpu_lists;      /* keeps each member's GPUs after its result is freed */
     json_t *result_counts;  /* by command */
     json_t *reported;       /* the outliers so far, as keys */
     json_t *outlying_hosts; /* as keys */

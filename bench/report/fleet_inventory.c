@@ -56,18 +56,13 @@ static void observe_count(fleet *self, const fleet_member *member, const char *n
     json_decref(count);
 }
 
-static const char *gpu_list_key(bench_run *run, const fleet_member *member) {
-    return run_format(run, "%p", (const void *)member);
-}
-
 void gather_inventory(fleet *self, const fleet_member *member, const json_t *result) {
     bench_run *run = self->run;
-    const json_t *gpus = result_gpus(result);
+    const json_t *gpus = member->gpus;
     for (size_t i = 0; i < COUNT_OF(MACHINE_ITEMS) && !result_is_of_file(result); i++)
         observe(self, member, &MACHINE_ITEMS[i], NULL,
                 json_object_get(json_object_get(result, "machine"), MACHINE_ITEMS[i].key));
     observe_count(self, member, GPU_COUNT, gpus);
-    json_object_set(self->gpu_lists, gpu_list_key(run, member), (json_t *)gpus);
     observe_count(self, member, "number of NUMA nodes", json_object_get(result, "nodes"));
     observe(self, member, &(item){.name = "number of network cards"}, NULL,
             json_object_get(result, "nic_count"));
@@ -122,9 +117,7 @@ static void find_odd(fleet *self, const topic *subject, topic_index *odd) {
             continue;
         const char *missing = "";
         if (subject->name == GPU_COUNT)
-            missing = missing_gpus(
-                run, json_object_get(self->gpu_lists, gpu_list_key(run, usual->member)),
-                json_object_get(self->gpu_lists, gpu_list_key(run, seen->member)));
+            missing = missing_gpus(run, usual->member->gpus, seen->member->gpus);
         const char *what = run_format(run, "%s is %s, where %s.%s", subject->name, seen->text,
                                       contrast(run, usual, seen, counts),
                                       *missing ? run_format(run, " It lacks %s.", missing) : "");
