@@ -57,7 +57,6 @@ typedef struct experiment {
 typedef struct attempt {
     experiment *shared;
     source from;
-    gpupool_result result;
 } attempt;
 
 static void add_time_spent(const experiment *self, double sign, trial *figures) {
@@ -70,7 +69,7 @@ static void add_time_spent(const experiment *self, double sign, trial *figures) 
 }
 
 static bool sum_in_pool(void *context, trial *figures) {
-    attempt *const work = context;
+    const attempt *const work = context;
     experiment *const self = work->shared;
     const bool resident = work->from == SOURCE_RESIDENT;
     const gpupool_segment whole[ARRAYS] = {{self->on_host[work->from][0], elements},
@@ -79,14 +78,14 @@ static bool sum_in_pool(void *context, trial *figures) {
         GPUPOOL_REDUCTION(.type = GPUPOOL_F32, .x_segments = resident ? self->shares : whole,
                           .segment_count = ARRAYS * (resident ? (size_t)self->workers : 1),
                           .route = self->fixture.gpus > 0 ? GPUPOOL_ROUTE_GPU : GPUPOOL_ROUTE_HOST);
-    work->result = (gpupool_result){.value = NAN};
+    gpupool_result result = {.value = NAN};
     add_time_spent(self, -1, figures);
     const double begin = wall_seconds();
-    const gpupool_status status = gpupool_reduce(self->pool, reduction, &work->result);
+    const gpupool_status status = gpupool_reduce(self->pool, reduction, &result);
     figures->seconds = wall_seconds() - begin;
     add_time_spent(self, 1, figures);
     return fixture_check(&self->fixture, status) &&
-           expect_exact(&self->fixture, &self->right, &work->result);
+           expect_exact(&self->fixture, &self->right, &result);
 }
 
 /* Without the pool: uploads a card's share of each array if need be, and has CUB sum it. */

@@ -42,7 +42,9 @@ gpupool_type job_result_type(const reduce_job *job) {
     return job_gives_index(job) ? GPUPOOL_I64 : job_value_type(job);
 }
 
-gpupool *job_pool(reduce_job *job) {
+/* Null after failing the run. The pool starts late, so that a mistake in the files is reported
+ * without waiting for CUDA. */
+static gpupool *job_pool(reduce_job *job) {
     static const gpupool_gpu_use uses[] = {[GPUPOOL_ROUTE_AUTO] = GPUPOOL_GPUS_AUTO,
                                            [GPUPOOL_ROUTE_HOST] = GPUPOOL_GPUS_NONE,
                                            [GPUPOOL_ROUTE_GPU] = GPUPOOL_GPUS_REQUIRED};

@@ -50,10 +50,6 @@ gpupool_type job_value_type(const reduce_job *job);
 /* The same, but I64 for an index. */
 gpupool_type job_result_type(const reduce_job *job);
 
-/* Null after failing the run. The pool starts late, so that a mistake in the files is reported
- * without waiting for CUDA. */
-gpupool *job_pool(reduce_job *job);
-
 /* Memory that the job's route can read in place, and that lasts as long as the run. Null after
  * failing the run. */
 void *job_allocate(reduce_job *job, size_t bytes);
