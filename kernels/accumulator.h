@@ -156,8 +156,8 @@ GP_INLINE void gp_window_slide(gp_digit_window *window, uint32_t digit) {
     window->top++;
 }
 
-/* The number is the sum of digits low to high, both included; none if low > high. They lie `stride`
- * apart, and `digits` points to the lowest. */
+/* Whether the sum of digits low to high, both included, is negative. There are none if low > high.
+ * They lie `stride` apart, and `digits` points to the lowest. */
 GP_INLINE bool gp_digits_are_negative(const int64_t *digits, int stride, int low, int high) {
     int64_t carry = 0;
     GP_ROLLED
@@ -166,7 +166,7 @@ GP_INLINE bool gp_digits_are_negative(const int64_t *digits, int stride, int low
     return carry < 0;
 }
 
-/* The head of such a number. */
+/* The head of the sum of some digits, which are given as for gp_digits_are_negative. */
 GP_INLINE gp_head gp_read_digits(const int64_t *digits, int stride, int low, int high) {
     gp_head head = {0, 0, 0, false, gp_digits_are_negative(digits, stride, low, high)};
     gp_digit_window latest = {0, 0, 0, 0, low - 1};

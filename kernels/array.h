@@ -262,7 +262,7 @@ GP_INLINE uint32_t gp_member_type_bit(const gp_member *member) {
 }
 
 /* Adds a member to the list's totals. */
-GP_INLINE void gp_list_count_member(gp_list *list, const gp_member *member) {
+GP_INLINE void gp_list_add_to_totals(gp_list *list, const gp_member *member) {
     list->count++;
     list->types |= gp_member_type_bit(member);
     list->length += member->length;

@@ -89,8 +89,8 @@ GP_INLINE void gp_number_add_product(gp_number number, gp_term x, gp_term y, int
                       exponent + 64, negative);
 }
 
-/* Moves all carries up, which leaves every digit but the top one in [0, 2^32). It can change the
- * number's sign on the way. */
+/* Moves all carries up, which leaves every digit but the top one in [0, 2^32). If `negates`, it
+ * also negates the number. */
 GP_INLINE void gp_number_normalise(gp_number number, bool negates) {
     int64_t carry = 0;
     GP_ROLLED

@@ -92,7 +92,7 @@ static void add_member(reader *self) {
                                                    .layout = list->count + 1,
                                                    .x_type = box->types[GP_X],
                                                    .y_type = box->types[GP_Y]};
-    gp_list_count_member(list, &self->plan->members[list->count]);
+    gp_list_add_to_totals(list, &self->plan->members[list->count]);
     list->layout_count = list->count;
 }
 

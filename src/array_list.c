@@ -113,7 +113,7 @@ static gpupool_status add_members(reader *self, size_t first, size_t end) {
         if (repeats)
             kept->data[GP_X] = kept->data[GP_Y] = self->given->x[index].data;
         kept->first_index = work->first_index + (work->list.each ? 0 : work->list.length);
-        gp_list_count_member(&work->list, kept);
+        gp_list_add_to_totals(&work->list, kept);
         status = add_array(self, work->list.count - 1, places, member.length * self->pair_size);
     }
     return status;

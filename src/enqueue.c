@@ -47,12 +47,12 @@ typedef struct stream_request {
     gp_extent status;
 } stream_request;
 
-/* Memory that a graph allocates is unknown to CUDA's query until the graph is launched. Only the
- * fact that the CPU cannot read it tells it from pageable memory. */
+/* Memory that a graph allocates is unknown to CUDA's query until the graph is launched. It differs
+ * from pageable memory only in that the CPU cannot read it. */
 static gp_location locate_address(const gp_stream_scope *scope, const void *address) {
     gp_location location = gp_runtime->locate(scope->locator, address);
     if (scope->is_capturing && location.kind == GP_PAGEABLE && !location.unmapped &&
-        !gp_is_readable(address)) {
+        !gp_may_be_readable(address)) {
         location.kind = GP_DEVICE;
         location.current_access = GP_FULL_ACCESS;
     }

@@ -117,7 +117,7 @@ static void compare_model(peers *self) {
 static void time_pieces(peers *self) {
     const size_t pitch = 2 * PIECE_DOUBLES;
     const size_t fitting = self->large / (pitch * sizeof(double));
-    const size_t count = fitting < GPUPOOL_MAX_ARRAYS ? fitting : GPUPOOL_MAX_SEGMENTS;
+    const size_t count = fitting < GPUPOOL_MAX_ARRAYS ? fitting : GPUPOOL_MAX_ARRAYS;
     const pattern source = {.type = GPUPOOL_F64, .values = NORMAL, .seed = 1};
     const double *const data =
         (const void *)peers_fill_device(self, source, count * pitch * sizeof(double));

@@ -107,4 +107,6 @@ void rows_copy_neighbour(peers *self) {
         compare_with_second_stream(self, work, MOST_BACKGROUND_JOBS);
         gpu_runtime.close_queue(&work.second_queue);
     }
+    /* Later rows choose their sizes by the memory that is left. */
+    fixture_check(owner, gpupool_free(owner->pool, source, NULL));
 }

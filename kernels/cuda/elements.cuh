@@ -40,8 +40,8 @@ template <class Storage, class Arithmetic, int FractionBits> struct FloatFormat 
     }
 
   private:
-    /* The greater of the field and 1. Written in C++, it becomes a branch's worth of instructions
-     * at each use, as the compiler works out the case of a field of 0 apart. */
+    /* The greater of the field and 1. If this is written in C++, the compiler makes separate code
+     * for a field of 0 at every use. */
     static __device__ int normal_field(Bits bits) {
         int greater;
         asm("max.s32 %0, %1, 1;" : "=r"(greater) : "r"(field(bits)));

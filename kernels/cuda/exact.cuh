@@ -201,7 +201,8 @@ template <class Reader, bool IsPlainSum> class ExactStep {
                 share_of(group, seat).add_to(exact);
             }
             merge_team(layout, walk, seat, active, exact.census);
-            /* Each call is inlined, and the first then knows that its digits are shared memory. */
+            /* merge_parts moves the digits to global memory. With two calls, the first can use the
+             * quicker instructions for shared memory. */
             if (active && seat.rank == 0 && launch.plan.exact_parts == 1)
                 finish(exact, group);
             else if (active && seat.rank == 0 && merge_parts(exact, group))

@@ -138,7 +138,7 @@ template <class Reader, bool IsPlainSum> struct ThreadShare {
     }
 
     /* Calls visit(batch) on this thread's elements of x, with zeros after the last, and returns
-     * their number. Whole vectors cover what they can of a line that starts with one. */
+     * their number. An aligned, contiguous line is read as vectors, and its tail as elements. */
     template <class Visitor>
     __device__ __forceinline__ uint64_t visit_batches(Visitor visit) const {
         using Elements = Batch<typename Reader::Type, 1>;
@@ -236,6 +236,7 @@ template <class Reader, bool IsPlainSum> struct ThreadShare {
     __device__ __forceinline__ void add_plain_sum(gp_exact &exact) const {
         using Type = typename Reader::Type;
         constexpr uint32_t BATCHES_PER_CARRY = 256 / Batch<Type, 1>::LENGTH - 1;
+        constexpr uint32_t MOST_UNCARRIED_TERMS = 1 << (61 - 55);
         const gp_number sum = exact.sum;
         uint32_t batches = 0;
         const uint64_t count = visit_batches([&](Batch<Type, 1> &batch) {
@@ -255,7 +256,7 @@ template <class Reader, bool IsPlainSum> struct ThreadShare {
         });
         exact.census.count += count;
         /* The whole team's digits are added up next, and a state needs them below 2^62. */
-        if (batches * Batch<Type, 1>::LENGTH * seat.lanes * seat.rows > 64)
+        if (batches * Batch<Type, 1>::LENGTH * seat.lanes * seat.rows > MOST_UNCARRIED_TERMS)
             gp_number_carry(sum);
     }
 };

@@ -159,9 +159,9 @@ GP_FOLDED gp_ball ball_of(const gp_column_sums *sums, size_t i, unit_rule rule, 
     return ball;
 }
 
-/* Short columns of floats seldom lose a bit in a double, and their sums then need only narrowing.
- * This loop has no branch. If it returns false, the outputs must be written again. */
-static bool narrow_exact_sums(const columns *self, uint64_t first) {
+/* Short columns of floats seldom lose a bit in a double, and their sums then only have to be
+ * rounded. This loop has no branch. If it returns false, the outputs must be written again. */
+static bool round_exact_sums(const columns *self, uint64_t first) {
     const gp_statistics *const statistics = &self->pass->statistics;
     const gpupool_output *const output = statistics->outputs;
     const gp_column_sums *const sums = &self->sum;
@@ -217,7 +217,7 @@ size_t gp_reduce_columns(const gp_host_pass *pass, uint64_t first) {
     choose_groups(&self, first);
     clear(&self);
     add_tiles(&self);
-    if (!narrow_exact_sums(&self, first))
+    if (!round_exact_sums(&self, first))
         finish_groups(&self, first);
     return self.count;
 }

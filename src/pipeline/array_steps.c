@@ -29,8 +29,9 @@ static void copy_table_to_buffer(array_chunk *chunk) {
     gp_list *const list = &chunk->work.list;
     const size_t member_bytes = list->count * sizeof *list->members;
     list->members = memcpy(chunk->buffer, list->members, member_bytes);
-    list->layouts = memcpy(chunk->buffer + member_bytes, list->layouts,
-                           list->layout_count * sizeof *list->layouts);
+    if (list->layout_count > 0)
+        list->layouts = memcpy(chunk->buffer + member_bytes, list->layouts,
+                               list->layout_count * sizeof *list->layouts);
 }
 
 static gpupool_status prepare(const array_job *self, array_chunk *chunk) {

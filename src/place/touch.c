@@ -107,11 +107,11 @@ bool gp_is_mapped_read_only(uintptr_t start, uintptr_t end) {
     return found;
 }
 
-bool gp_is_readable(const void *address) {
+bool gp_may_be_readable(const void *address) {
     char byte = 0;
     const struct iovec to = {&byte, 1};
     const struct iovec from = {(void *)address, 1};
-    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
 }
 
 bool gp_touch_existing(char *start, size_t bytes) {

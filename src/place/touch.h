@@ -18,7 +18,7 @@ bool gp_touch_existing(char *start, size_t bytes);
 /* Whether the CPU may only read some of [start, end). This is slow, and any thread may call it. */
 bool gp_is_mapped_read_only(uintptr_t start, uintptr_t end);
 
-/* Whether the CPU may read a byte. It takes one system call. */
-bool gp_is_readable(const void *address);
+/* False only if the system says that the CPU cannot read the byte. */
+bool gp_may_be_readable(const void *address);
 
 #endif

@@ -142,7 +142,7 @@ static gpupool_status add_source(const gp_sched *sched, gp_array_job_plan *plan,
         .bytes = bytes,
     };
     if (work->list.count > 0)
-        gp_list_count_member(&source.list, &plan->members[member]);
+        gp_list_add_to_totals(&source.list, &plan->members[member]);
     source.staged = source.bytes > 0 && !(gp_reaches(sched, source.executor, places[GP_X]) &&
                                           gp_reaches(sched, source.executor, places[GP_Y]));
     if (source.staged && reads_in_place(work))
@@ -167,7 +167,7 @@ gpupool_status gp_route_add_array(const gp_sched *sched, gp_array_job_plan *plan
     plan->bytes += bytes;
     if (!last || !joins_table(plan, last, &plan->members[member], places, bytes))
         return add_source(sched, plan, member, places, bytes, named_worker);
-    gp_list_count_member(&last->list, &plan->members[member]);
+    gp_list_add_to_totals(&last->list, &plan->members[member]);
     last->bytes += bytes;
     return GPUPOOL_OK;
 }

@@ -29,7 +29,7 @@ typedef struct gp_job_type {
     /* The job has no work and no predecessor left, whether it has failed or not. If this starts
      * more work, it is called again. */
     void (*finish)(gpupool_job *job, void *state);
-    /* Takes the place of free, for a state that owns more memory. It needs no lock. */
+    /* Takes the place of free, for a state that owns more memory. It may run without the lock. */
     void (*free_state)(void *state);
 } gp_job_type;
 
@@ -40,7 +40,8 @@ enum {
 typedef struct gp_job_spec {
     const gp_job_type *type; /* may be null */
     /* If state_size is not 0, the state is copied into the job. Otherwise it is null or memory from
-     * malloc, which the scheduler frees even if the submit fails. */
+     * malloc, which the scheduler frees, with the type's free_state if it has one, even if the
+     * submit fails. */
     void *state;
     size_t state_size;
     const gp_work *work; /* the job's only work, if it has just one item */
