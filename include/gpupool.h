@@ -921,7 +921,7 @@ GPUPOOL_API gpupool_status gpupool_machine_get_nic(gpupool_machine *machine, int
 /* Tells where the worker of GPU `index` would run, in a pool that uses all the machine's GPUs. It
  * fills in name, pci_bus_id, asked_cpus, memory_nodes and locality. The config may be null. Its
  * placement fields and their environment variables apply as in gpupool_create, with the same
- * errors. */
+ * errors. A pool may also leave out the CPU that takes a GPU's interrupts. */
 GPUPOOL_API gpupool_status gpupool_machine_plan(gpupool_machine *machine,
                                                 const gpupool_config *config, int index,
                                                 gpupool_worker_info *info);

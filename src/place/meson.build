@@ -2,6 +2,7 @@ place_sources = files(
   'settings.c',
   'bind.c',
   'devices.c',
+  'interrupts.c',
   'kernel.c',
   'launcher.c',
   'limits.c',

@@ -1,4 +1,5 @@
 /* A pool's plan, and the binding of its threads. */
+#include "place/interrupts.h"
 #include "place/kernel.h"
 #include "place/limits.h"
 #include "place/private.h"
@@ -51,6 +52,18 @@ static int default_host_workers(const gp_placement *placement, const char *lists
     return count;
 }
 
+/* Where interrupts go can change at any time, so this is no part of the plans that a machine gives.
+ */
+static void avoid_interrupts(const gp_placement *placement) {
+    gp_set interrupted = {0};
+    for (int i = 0; i < placement->gpu_count; i++) {
+        const gp_set cpus = gp_interrupt_cpus("", placement->affinities[i].device->bus_id);
+        gp_set_unite(&interrupted, &cpus);
+    }
+    for (int i = 0; i < placement->gpu_count; i++)
+        gp_avoid_interrupts(&placement->affinities[i].cpus, &interrupted);
+}
+
 static gpupool_status plan_workers(gp_placement *placement, const gpupool_config *config,
                                    const char *const *pci_bus_ids) {
     const gp_machine *const machine = &placement->machine;
@@ -69,6 +82,8 @@ static gpupool_status plan_workers(gp_placement *placement, const gpupool_config
                                           placement->host_count, placement->affinities);
     if (status != GPUPOOL_OK)
         return status;
+    if (machine->live && placement->threads == GPUPOOL_THREADS_NEAR && !placement->explicit_cpus)
+        avoid_interrupts(placement);
 
     for (size_t i = 0; i < count; i++) {
         const gp_affinity *const affinity = &placement->affinities[i];

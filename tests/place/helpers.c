@@ -2,10 +2,13 @@
 
 #include "place/kernel.h"
 
+#include <ftw.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 const char *topology_path(const char *name) {
     static char path[PATH_MAX];
@@ -83,4 +86,31 @@ void write_file(const char *path, const char *text) {
     assert_non_null(file);
     fputs(text, file);
     assert_int_equal(fclose(file), 0);
+}
+
+fake_root fake_root_create(const char *const *files) {
+    fake_root root = {"/tmp/gpupool-root-XXXXXX"};
+    assert_non_null(mkdtemp(root.path));
+    for (; *files; files += 2) {
+        char path[256];
+        snprintf(path, sizeof path, "%s/%s", root.path, files[0]);
+        for (char *slash = path + strlen(root.path); (slash = strchr(slash + 1, '/'));
+             *slash = '/') {
+            *slash = '\0';
+            mkdir(path, 0700);
+        }
+        write_file(path, files[1]);
+    }
+    return root;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    (void)status;
+    (void)kind;
+    (void)walk;
+    return remove(path);
+}
+
+void fake_root_remove(const fake_root *root) {
+    assert_int_equal(nftw(root->path, remove_entry, 8, FTW_DEPTH), 0);
 }

@@ -31,4 +31,13 @@ typedef struct log_book {
 } log_book;
 void write_in_book(const char *message, void *user);
 
+/* A temporary folder that stands for the root of the file system. */
+typedef struct fake_root {
+    char path[32];
+} fake_root;
+
+/* `files` holds paths and their contents in turn, and ends with null. */
+fake_root fake_root_create(const char *const *files);
+void fake_root_remove(const fake_root *root);
+
 #endif

@@ -2,38 +2,14 @@
 #include "place/limits.h"
 #include "helpers.h"
 
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-
 enum {
     MIB = 1 << 20
 };
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status;
-    (void)kind;
-    (void)walk;
-    return remove(path);
-}
-
-/* `files` holds paths and their contents in turn, and ends with null. */
 static gpupool_process_limits limits_of(const char *const *files) {
-    char root[] = "/tmp/gpupool-cgroups-XXXXXX";
-    assert_non_null(mkdtemp(root));
-    for (; *files; files += 2) {
-        char path[256];
-        snprintf(path, sizeof path, "%s/%s", root, files[0]);
-        for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/')); *slash = '/') {
-            *slash = '\0';
-            mkdir(path, 0700);
-        }
-        write_file(path, files[1]);
-    }
-    const gpupool_process_limits limits = gp_read_limits(root);
-    assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH), 0);
+    const fake_root root = fake_root_create(files);
+    const gpupool_process_limits limits = gp_read_limits(root.path);
+    fake_root_remove(&root);
     return limits;
 }
 

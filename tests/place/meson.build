@@ -13,8 +13,8 @@ place_test_dep = declare_dependency(
 
 # The cases of guest.c run only on request, in tools/two-socket-guest.
 suites += {'place': {
-  'standin_sources': files('binding.c', 'guest.c', 'helpers.c', 'limits.c', 'policies.c',
-    'queries.c', 'ranks.c', 'real_machines.c', 'refusal.c', 'variables.c'),
+  'standin_sources': files('binding.c', 'guest.c', 'helpers.c', 'interrupts.c', 'limits.c',
+    'policies.c', 'queries.c', 'ranks.c', 'real_machines.c', 'refusal.c', 'variables.c'),
   'dependencies': [place_test_dep],
 }}
 
