@@ -50,12 +50,13 @@ endforeach
 cudart_library = cc.find_library('cudart_static', dirs: cuda_library_dirs, required: false)
 
 nvcc_codes = run_command(nvcc, '--list-gpu-code', check: false).stdout().split()
+nvcc_version = run_command(nvcc, '--version', check: false).stdout()
 cuda_problem = ''
 if cuda_root == ''
   cuda_problem = 'has no cuda_runtime_api.h beside it'
 elif not cudart_library.found()
   cuda_problem = 'has no libcudart_static.a beside it'
-elif 'sm_90' not in nvcc_codes or run_command(nvcc, '--version', check: false).stdout().contains('release 11.')
+elif 'sm_90' not in nvcc_codes or nvcc_version.contains('release 11.')
   cuda_problem = 'is older than CUDA 12'
 endif
 if cuda_problem != ''
@@ -103,6 +104,10 @@ nvcc_command = [nvcc, '-O3', '-std=c++17', nvcc_targets, '--threads=0',
   '-I' + meson.project_source_root() / 'include',
   '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
+# CUDA 13 compresses harder than CUDA 12 unless it is told not to, and a pool then starts later.
+nvcc_compression = ['-Xfatbin=-compress-all',
+  nvcc_version.contains('release 12.') ? [] : '--compress-mode=speed']
+
 # Without exceptions and guarded statics, the object needs nothing of the C++ runtime.
 foreach name : ['array', 'device', 'keys']
   device_kernel_objects += custom_target(name + '_kernels',
@@ -110,5 +115,5 @@ foreach name : ['array', 'device', 'keys']
     output: name + '.o',
     depfile: name + '.d',
     command: nvcc_command + ['-I' + meson.project_source_root() / 'kernels', '--fmad=false',
-      '-Xcompiler=-fno-exceptions,-fno-threadsafe-statics', '-Xfatbin=-compress-all'])
+      '-Xcompiler=-fno-exceptions,-fno-threadsafe-statics', nvcc_compression])
 endforeach
