@@ -573,7 +573,8 @@ typedef struct gpupool_array_reduction {
      * all of x is one group. As an exception, array_count and keys may be set together. */
     uint32_t axes; /* the axes to reduce, as GPUPOOL_AXIS(0) | GPUPOOL_AXIS(2); 0 means all */
     /* Makes x and y point to lists of this many arrays, which may differ in floating-point type and
-     * in device. The whole list is one group, unless `each_array` is set. */
+     * in device. The whole list is one group, unless `each_array` is set. A count of 0 means
+     * that x is a single array, and not an empty list. */
     uint32_t array_count;
     /* A vector of I32 or I64 with a stride of 1. Group g has the elements of the vector x from
      * offsets[g] up to but not including offsets[g + 1]. The offsets are read when the work runs.
@@ -599,7 +600,8 @@ typedef struct gpupool_array_reduction {
     uint8_t reserved[4];
 
     /* Compute only this range of the groups. The result of first_group goes to the first element of
-     * each output. A group_count of 0 means all the remaining groups. */
+     * each output. A group_count of 0 means all the remaining groups, so make no call for an
+     * empty range. */
     uint64_t first_group;
     uint64_t group_count;
     uint64_t first_index; /* added to every index, for an x that is part of a larger array */

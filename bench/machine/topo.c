@@ -119,6 +119,8 @@ static bool add_gpus(bench_run *run, const survey *machine, const gpupool_worker
         if (!run_check(run, gpupool_get_worker_info(pool, gpu->worker, worker)))
             return false;
         run_note_device(run, worker->name, worker->pci_bus_id, worker->memory_bytes);
+        /* Unlike the plan, a pool leaves out the CPU that takes the GPU's interrupts. */
+        row_text(row, "worker_cpus", worker->asked_cpus);
         row_text(row, "actual_cpus", worker->actual_cpus);
         row_boolean(row, "placed", worker->placed);
         const double pages = survey_check_pages(run, machine, pool, gpu->worker).share;

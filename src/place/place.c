@@ -52,8 +52,7 @@ static int default_host_workers(const gp_placement *placement, const char *lists
     return count;
 }
 
-/* Where interrupts go can change at any time, so this is no part of the plans that a machine gives.
- */
+/* Interrupts can move at any time, so only a pool avoids them, and a machine's plan does not. */
 static void avoid_interrupts(const gp_placement *placement) {
     gp_set interrupted = {0};
     for (int i = 0; i < placement->gpu_count; i++) {
