@@ -371,12 +371,13 @@ GP_INLINE gp_result gp_round_term(gp_format format, gp_term term) {
                           fits ? GP_DATA_IS_SOUND : GP_RESULT_OVERFLOWS);
 }
 
-GP_INLINE gp_result gp_winner_result(gpupool_op op, gp_format format, gpupool_type type,
-                                     gp_winner winner) {
+GP_INLINE gp_result gp_winner_result(const gp_census *census, gpupool_op op, gp_format format) {
+    const gp_winner winner =
+        gp_picks_least(op) ? census->winners[GP_LEAST] : census->winners[GP_GREATEST];
     if (gp_statistic_of(op).result == GP_INDEX_RESULT)
         return gp_make_result(winner.place - 1, GP_DATA_IS_SOUND);
     if (winner.place)
-        return gp_round_term(format, gp_decode(gp_checked_format(type), winner.bits));
+        return gp_round_term(format, gp_decode(gp_checked_format(census->type), winner.bits));
     return gp_is_integer_format(format) ? gp_make_result(0, GP_GROUP_IS_EMPTY)
                                         : gp_make_result(gp_nan_bits(format), GP_DATA_IS_SOUND);
 }
@@ -394,9 +395,7 @@ GP_INLINE gp_result gp_exact_result(const gp_exact *group, uint32_t needs, bool 
     if (op == GPUPOOL_COUNT)
         return gp_round_term(format, count);
     if ((needs & GP_NEEDS_WINNERS) && gp_picks_winner(op))
-        return gp_winner_result(op, format, census->type,
-                                gp_picks_least(op) ? census->winners[GP_LEAST]
-                                                   : census->winners[GP_GREATEST]);
+        return gp_winner_result(census, op, format);
     if ((op == GPUPOOL_MEAN && census->count == 0) ||
         (is_spread && (census->flags || scaled_count <= scaled_correction)))
         return gp_make_result(gp_nan_bits(format), GP_DATA_IS_SOUND);
