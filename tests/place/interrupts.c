@@ -2,7 +2,7 @@
 #include "place/interrupts.h"
 #include "helpers.h"
 
-#define INTERRUPTS "sys/bus/pci/devices/0000:3b:00.0/msi_irqs/"
+#define INTERRUPT(number) ("sys/bus/pci/devices/0000:3b:00.0/msi_irqs/" #number)
 
 static void check_interrupt_cpus(const char *const *files, const char *wanted) {
     const fake_root root = fake_root_create(files);
@@ -13,16 +13,16 @@ static void check_interrupt_cpus(const char *const *files, const char *wanted) {
 
 TEST(the_lowest_interrupt_gives_the_cpu, ON_HOST) {
     check_interrupt_cpus(
-        (const char *const[]){INTERRUPTS "100", "msix\n", INTERRUPTS "99", "msix\n",
-                              INTERRUPTS "101", "msix\n", "proc/irq/99/effective_affinity_list",
-                              "14\n", "proc/irq/100/effective_affinity_list", "15\n", NULL},
+        (const char *const[]){INTERRUPT(100), "msix\n", INTERRUPT(99), "msix\n", INTERRUPT(101),
+                              "msix\n", "proc/irq/99/effective_affinity_list", "14\n",
+                              "proc/irq/100/effective_affinity_list", "15\n", NULL},
         "14");
 }
 
 TEST(a_system_that_does_not_say_gives_no_cpu, ON_HOST) {
     check_interrupt_cpus((const char *const[]){NULL}, "none");
-    check_interrupt_cpus((const char *const[]){INTERRUPTS "42", "msix\n", NULL}, "none");
-    check_interrupt_cpus((const char *const[]){INTERRUPTS "42", "msix\n",
+    check_interrupt_cpus((const char *const[]){INTERRUPT(42), "msix\n", NULL}, "none");
+    check_interrupt_cpus((const char *const[]){INTERRUPT(42), "msix\n",
                                                "proc/irq/42/effective_affinity_list", "\n", NULL},
                          "none");
 }
