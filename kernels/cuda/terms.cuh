@@ -142,7 +142,7 @@ template <class Reader, bool IsPlainSum> struct ThreadShare {
     template <class Visitor>
     __device__ __forceinline__ uint64_t visit_batches(Visitor visit) const {
         using Elements = Batch<typename Reader::Type, 1>;
-        constexpr int VECTOR_LENGTH = Elements::LENGTH / Elements::VECTORS;
+        constexpr int VECTOR_LENGTH = Vector<typename Reader::Type>::LENGTH;
         uint64_t count = 0;
         visit_lines([&](const gp_stretch &stretch, gp_line line) {
             const Bits *const start =

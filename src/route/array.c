@@ -188,8 +188,7 @@ static uint64_t cut_array(const gp_sched *sched, const gp_array_job_plan *plan,
     const gp_array_work *const work = &plan->work;
     const bool is_member = source->list.count > 0;
     const uint64_t groups = is_member ? 1 : work->box.group_count;
-    const uint64_t length =
-        is_member ? work->list.members[source->first_member].length : work->box.end;
+    const uint64_t length = is_member ? source->list.length : work->box.end;
     const uint64_t group_bytes = greatest_of(source->bytes / groups, 1);
     const bool has_columns = !is_member && !work->offsets && gp_box_has_columns(&work->box);
     const bool stays_on_host =
@@ -235,7 +234,7 @@ static void join_host_sources(const gp_sched *sched, gp_array_job_plan *plan) {
     for (size_t i = 0; i < plan->source_count; i++)
         if (gp_runs_on_gpu(sched, first[i].executor))
             return;
-    first->list.count = 0;
+    first->list = (gp_list){0};
     first->bytes = plan->bytes;
     plan->source_count = 1;
 }
@@ -247,9 +246,8 @@ static uint64_t cut_by_key(const gp_sched *sched, const gp_array_job_plan *plan,
     const gp_array_work *const work = &plan->work;
     const uint64_t groups = work->box.group_count;
     const uint64_t columns = gp_column_count(work);
-    const uint64_t rows = greatest_of(
-        source->list.count > 0 ? work->list.members[source->first_member].length : work->box.end,
-        1);
+    const uint64_t rows =
+        greatest_of(source->list.count > 0 ? source->list.length : work->box.end, 1);
     const uint64_t parts = divide_up(source->bytes, most_bytes(sched, source, plan->bytes));
     const uint64_t part_rows = divide_up(rows, greatest_of(parts, 1));
     const uint64_t most_states = groups_in(RESULT_BYTES, &work->statistics, true);
