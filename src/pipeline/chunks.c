@@ -119,6 +119,7 @@ gpupool_status gp_pipeline_describe(const gp_pipeline_setup *setup, gp_job_spec 
     *spec = (gp_job_spec){.type = setup->type,
                           .state = pipeline,
                           .work_count = count + 1,
-                          .home = windows > 0 ? pipeline->windows->executor : 0};
+                          .home = windows > 0 ? pipeline->windows->executor : 0,
+                          .sequential = count == 1};
     return GPUPOOL_OK;
 }

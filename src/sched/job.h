@@ -49,6 +49,7 @@ typedef struct gp_job_spec {
      * whose load the job adds to. */
     size_t work_count;
     int home;
+    bool sequential; /* each of its items starts only when the one before has ended */
     /* True if only a fault can fail the job once it is enqueued on a GPU, and no host thread has to
      * write a result for it. Its followers can then be enqueued before it has ended. */
     bool linkable;

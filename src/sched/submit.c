@@ -90,9 +90,10 @@ static gpupool_status admit(gpupool_job *job, const gpupool_options *options) {
 
 /* A thread that sleeps on the device's event itself saves one wake-up, but nothing else can wake
  * it. So the call must be a blocking one, which has no timeout. And it must be on the main thread,
- * since other threads have to wake when the process exits. */
-static bool caller_can_wait(const gpupool_job *job, const gp_request *request) {
-    return request->blocking && job->one_gpu_task && gp_thread_is_main();
+ * since other threads have to wake when the process exits. A thread waits for one batch at a time,
+ * so the job must not have several under way. */
+static bool caller_can_wait(const gp_job_spec *spec, const gp_request *request) {
+    return request->blocking && (spec->work || spec->sequential) && gp_thread_is_main();
 }
 
 gpupool_status gp_job_submit(gp_sched *sched, const gp_job_spec *spec, const gp_request *request) {
@@ -112,7 +113,7 @@ gpupool_status gp_job_submit(gp_sched *sched, const gp_job_spec *spec, const gp_
     }
 
     /* The job may end, and its callback may read the handle, as soon as it is accepted. */
-    job->caller_waits = caller_can_wait(job, request);
+    job->caller_waits = caller_can_wait(spec, request);
     if (sched->trace && !job->internal)
         job->trace_id = ++sched->last_trace_id;
     if (request->handle)
