@@ -105,6 +105,7 @@ template <int Lowest, int Highest, int Columns> class Bins {
         return shared;
     }
 
+    /* Counting in bytes saves a shift for each number that is added. */
     static __device__ int *bin_at(uint32_t position) {
         int *const column = reinterpret_cast<int *>(storage().quads) + threadIdx.x % Columns;
         constexpr uint32_t BYTES_PER_BIT = Columns * sizeof(int) / PIECE_BITS;

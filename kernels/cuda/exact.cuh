@@ -151,7 +151,7 @@ template <class Reader, bool IsPlainSum> class ExactStep {
         if (group < launch.work.box.group_count)
             share_of(group, seat).find_exponents(seen);
 #pragma unroll
-        for (int k = GP_X; k <= (IsPlainSum ? GP_X : GP_Y); k++) {
+        for (int k = GP_X; k <= GP_Y; k++) {
             atomicMin(&memory.exponents[k].least, seen[k].least);
             atomicMax(&memory.exponents[k].greatest, seen[k].greatest);
         }

@@ -77,10 +77,10 @@ template <class Type, int Operands> struct Batch {
     }
 
     /* The same for elements. */
-    __device__ void load_apart(const Bits *first, int64_t step, int count) {
+    __device__ void load_apart(const Bits *first, int64_t step, int count, Bits padding = 0) {
 #pragma unroll
         for (int i = 0; i < LENGTH; i++, first += step)
-            set(i, i < count ? __ldg(first) : 0);
+            set(i, i < count ? __ldg(first) : padding);
     }
 
     __device__ void load_vectors(const uint4 *tile) {
@@ -93,13 +93,8 @@ template <class Type, int Operands> struct Batch {
     }
 
     __device__ void load_elements(const Bits *tile, uint32_t count, Bits padding) {
-        const Bits *own = tile + threadIdx.x;
-        const int remaining = int(count - threadIdx.x);
-#pragma unroll
-        for (int i = 0; i < LENGTH; i++) {
-            const int step = i * BLOCK_THREADS;
-            set(i, step < remaining ? __ldg(own + step) : padding);
-        }
+        const uint32_t own = (count + BLOCK_THREADS - 1 - threadIdx.x) / BLOCK_THREADS;
+        load_apart(tile + threadIdx.x, BLOCK_THREADS, int(own), padding);
     }
 
     __device__ void clear_signs() {
