@@ -248,8 +248,9 @@ typedef struct gp_list {
 } gp_list;
 
 enum {
-    /* A list has at most this many more parts than members. */
-    GP_EXTRA_PARTS = 8192
+    /* A list has at most this many more parts than members. That is several waves of blocks, and
+     * still few enough estimates for one block to merge quickly. */
+    GP_EXTRA_PARTS = 4096
 };
 
 /* A bit for each tuned type, and one more for whatever takes the general path. */

@@ -9,9 +9,6 @@ namespace {
 
 using Kernel = void (*)(ArrayLaunch);
 
-constexpr uint32_t MOMENTS = GP_NEEDS_SUM | GP_NEEDS_SQUARES;
-constexpr uint32_t EVERYTHING = MOMENTS | GP_NEEDS_WINNERS;
-
 /* What decides the kernel of the estimates. */
 struct Choice {
     uint32_t type_bit; /* as in gp_list */
@@ -27,7 +24,7 @@ template <class Reader, class Sum, uint32_t Needs> Kernel kernel_of(Choice choic
     if (!choice.several_columns)
         return estimate_kernel<Target>;
     if constexpr (Reader::IS_TUNED && std::is_same_v<Sum, UsualSum<Reader>> &&
-                  Needs != GP_NEEDS_PRODUCTS && (Needs & MOMENTS) != MOMENTS)
+                  Needs != GP_NEEDS_PRODUCTS && Needs != EVERYTHING)
         return columns_kernel<Target>;
     else
         return nullptr;
@@ -66,6 +63,12 @@ Kernel estimate_kernel_for(Choice choice) {
     default:
         return kernel_for_needs<GeneralReader>(choice);
     }
+}
+
+/* Sums are the commonest case, and a kernel without the other statistics merges them sooner. */
+Kernel merge_kernel_for(uint32_t needs) {
+    return needs & ~uint32_t(GP_NEEDS_ANY_SUM) ? merge_kernel<EVERYTHING>
+                                               : merge_kernel<GP_NEEDS_SUM>;
 }
 
 template <class Reader> Kernel tuned_exact_kernel(uint32_t needs) {
@@ -110,18 +113,20 @@ cudaError_t start_bundles(ArrayLaunch launch, int multiprocessors, void *stream)
     const gp_array_work &work = launch.work;
     const gp_array_plan &plan = launch.plan;
     const bool estimates = !work.statistics.has_state;
-    const bool overlaps = estimates && kernels_can_overlap(merge_kernel);
+    const Kernel merge = merge_kernel_for(work.statistics.needs);
+    const bool overlaps = kernels_can_overlap(merge);
     const uint64_t blocks =
         divide_up(work.list.count > 0 ? work.list.part_count : work.box.group_count,
                   gp_team_count(plan.part_walk) * plan.columns);
     cudaError_t error = cudaSuccess;
     for (uint32_t types = types_of(work); estimates && types && !error; types &= types - 1) {
         launch.types = types & -types;
-        error = start(estimate_kernel_for(choose(work.statistics, launch.types, plan.columns > 1)),
-                      blocks, plan.parts, stream, launch);
+        error = start_overlapping(
+            overlaps, estimate_kernel_for(choose(work.statistics, launch.types, plan.columns > 1)),
+            blocks, plan.parts, stream, launch);
     }
     if (plan.merges && !error)
-        error = start_overlapping(overlaps, merge_kernel, plan.bundles, 1, stream, launch);
+        error = start_overlapping(overlaps, merge, plan.bundles, 1, stream, launch);
     if (!estimates && !plan.merges)
         launch.verdicts = nullptr;
     const uint64_t items = uint64_t(plan.bundles) * plan.exact_parts;
@@ -210,8 +215,8 @@ __global__ void gather_kernel(const __grid_constant__ gp_box box, int operand, v
 int gp_device_load_arrays(void) {
     constexpr uint32_t NEEDS[] = {GP_NEEDS_SUM, GP_NEEDS_PRODUCTS, GP_NEEDS_SQUARES,
                                   MOMENTS,      GP_NEEDS_GREATEST, EVERYTHING};
-    const cudaError_t others[] = {load(merge_kernel), load(unpack_kernel), load(fetch_kernel),
-                                  load(gather_kernel)};
+    const cudaError_t others[] = {load(merge_kernel<GP_NEEDS_SUM>), load(merge_kernel<EVERYTHING>),
+                                  load(unpack_kernel), load(fetch_kernel), load(gather_kernel)};
     cudaError_t error = cudaSuccess;
     for (const cudaError_t other : others)
         error = error ? error : other;

@@ -71,8 +71,9 @@ template <class Target> class Columns {
     }
 };
 
+/* Two sums for each column need more registers, so fewer blocks fit a multiprocessor. */
 template <class Target>
-__global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
+__global__ void __launch_bounds__(BLOCK_THREADS, Target::NEEDS == MOMENTS ? 3 : RESIDENT_BLOCKS)
     columns_kernel(const __grid_constant__ ArrayLaunch launch) {
     constexpr int COUNT = Columns<Target>::COUNT;
     follow_kernel_ahead();

@@ -267,13 +267,14 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
 }
 
 /* A bundle for each block. It also readies the areas of the exact step, and for outputs that no
- * estimate can give it does only that. */
+ * estimate can give it does only that. `Needs` is as for an Estimator. */
+template <uint32_t Needs>
 __global__ void __launch_bounds__(BLOCK_THREADS)
     merge_kernel(const __grid_constant__ ArrayLaunch launch) {
-    constexpr uint32_t EVERYTHING = GP_NEEDS_SUM | GP_NEEDS_SQUARES | GP_NEEDS_WINNERS;
     follow_kernel_ahead();
     const gp_array_work &work = launch.work;
     const gp_statistics &statistics = work.statistics;
+    const uint32_t needs = Needs == EVERYTHING ? statistics.needs : Needs;
     const gp_list &list = work.list;
     const Seat seat(launch.plan.walk);
     const uint64_t group = group_of(launch, blockIdx.x, seat.team);
@@ -290,15 +291,14 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
 #pragma unroll 4
         for (uint32_t part = begin + seat.rank; part < end;
              part += 1u << launch.plan.walk.team_bits)
-            gp_estimate_merge(&estimate, &launch.estimates[part], statistics.needs);
+            gp_estimate_merge(&estimate, &launch.estimates[part], needs);
     }
     const uint32_t most_parts = list.count > 0 ? list.part_count : launch.plan.parts;
-    merge_team<EVERYTHING>(estimate, launch.plan.walk,
-                           min(32 - __clz(int(most_parts - 1)), int(launch.plan.walk.team_bits)),
-                           statistics.needs);
+    merge_team<Needs>(estimate, launch.plan.walk,
+                      min(32 - __clz(int(most_parts - 1)), int(launch.plan.walk.team_bits)), needs);
     const bool open =
         exists && seat.rank == 0 &&
-        (statistics.has_state || !gp_estimate_finish(&estimate, EVERYTHING, &statistics, group));
+        (statistics.has_state || !gp_estimate_finish(&estimate, Needs, &statistics, group));
     if (give_verdict(launch, open ? Verdict(seat.team + 1) : NONE_OPEN) && exists &&
         launch.plan.exact_parts > 1) {
         uint64_t *const words = reinterpret_cast<uint64_t *>(&launch.areas[group]);

@@ -6,6 +6,9 @@
 
 namespace {
 
+constexpr uint32_t MOMENTS = GP_NEEDS_SUM | GP_NEEDS_SQUARES;
+constexpr uint32_t EVERYTHING = MOMENTS | GP_NEEDS_WINNERS;
+
 /* A sum in one double, for elements no wider than a float, whose products are exact in it. */
 class SingleSum {
   public:

@@ -146,6 +146,12 @@ TEST(narrow_and_tall_columns, ON_ONE_DEVICE) {
     check_shapes((shape[]){columns(scaled(100000), 32)}, 1, 2);
 }
 
+/* A thread takes several of these columns at once. Every question meets every tuned type. */
+TEST(adjacent_columns, ON_ONE_DEVICE) {
+    const shape shapes[] = {columns(5, 4 * scaled(1500)), columns(scaled(6007), 12)};
+    check_shapes(shapes, COUNT(shapes), 56);
+}
+
 TEST(the_interior_of_a_grid_with_a_halo, ON_ONE_DEVICE) {
     shape shapes[] = {box(scaled(64), 64, 64, 0), box(scaled(16), 24, 510, 0),
                       box(scaled(40), 37, 101, GPUPOOL_AXIS(1) | GPUPOOL_AXIS(2))};
