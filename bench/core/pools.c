@@ -36,7 +36,7 @@ void run_note_device(bench_run *run, const char *name, const char *pci_bus_id,
     row_integer(device, "memory_bytes", (int64_t)memory_bytes);
 }
 
-gpupool *run_open_pool(bench_run *run, const gpupool_config *config) {
+gpupool *run_create_pool(bench_run *run, const gpupool_config *config) {
     gpupool_config wanted = config ? *config : *GPUPOOL_CONFIG(.devices = NULL);
     const integer_list *devices = &run->settings.devices;
     if (wanted.device_count == 0 && wanted.gpus != GPUPOOL_GPUS_NONE && devices->count > 0) {
@@ -61,10 +61,20 @@ gpupool *run_open_pool(bench_run *run, const gpupool_config *config) {
 
     run->pools = run_grow(run, run->pools, run->pool_count, sizeof(gpupool *));
     run->pools[run->pool_count++] = pool;
+    return pool;
+}
+
+void run_note_pool_devices(bench_run *run, gpupool *pool) {
     for (int worker = 0; worker < gpupool_gpu_count(pool); worker++) {
         const gpupool_worker_info info = worker_info(pool, worker);
         run_note_device(run, info.name, info.pci_bus_id, info.memory_bytes);
     }
+}
+
+gpupool *run_open_pool(bench_run *run, const gpupool_config *config) {
+    gpupool *const pool = run_create_pool(run, config);
+    if (pool)
+        run_note_pool_devices(run, pool);
     return pool;
 }
 

@@ -10,6 +10,11 @@
  * frees buffers of its own first drains or closes it. */
 gpupool *run_open_pool(bench_run *run, const gpupool_config *config);
 
+/* The two halves of run_open_pool, for measuring the pool's start. Recording the devices starts
+ * NVML, which takes time and memory of its own. */
+gpupool *run_create_pool(bench_run *run, const gpupool_config *config);
+void run_note_pool_devices(bench_run *run, gpupool *pool);
+
 /* Destroys the pool and all memory allocated through it. A null pool is fine. */
 bool run_close_pool(bench_run *run, gpupool *pool);
 

@@ -53,13 +53,14 @@ static bool open_first_pool(peers *self, const integer_list *devices, bool on_gp
     footprint after;
     take_footprint(on_gpu, &before);
     const stopwatch watch = stopwatch_start();
-    gpupool *const pool = run_open_pool(self->run, config);
+    gpupool *const pool = run_create_pool(self->run, config);
     if (!pool)
         return false;
     self->started_gpus = gpupool_gpu_count(pool);
     stopwatch_stop(watch, self->started_gpus > 0 ? (size_t)self->started_gpus : 1,
                    &self->pool_start);
     take_footprint(on_gpu, &after);
+    run_note_pool_devices(self->run, pool);
 
     int sharers = 1;
     for (size_t index = 1; index < devices->count; index++)
