@@ -37,9 +37,17 @@ typedef struct gp_device_copy {
     uint64_t bytes;
 } gp_device_copy;
 
-/* Loads every kernel, so that no later launch has to. It fails if the build has no code for the
- * device. */
-int gp_device_load(void);
+/* Each source file's kernels are one module to CUDA. */
+typedef enum gp_device_module {
+    GP_VECTOR_KERNELS,
+    GP_ARRAY_KERNELS,
+    GP_KEY_KERNELS,
+    GP_DEVICE_MODULES
+} gp_device_module;
+
+/* Loads every kernel of a module, so that no later launch has to. It fails if the build has no code
+ * for the device. */
+int gp_device_load(gp_device_module kernels);
 
 /* One reduction of any length over the whole device. `reduction` is read during the call;
  * `outcome` is pinned memory. `over_link` says that an operand is host memory, for which a few

@@ -230,7 +230,7 @@ int gp_device_load_arrays(void) {
                         estimate_kernel_for({type_bit, needs, flags % 2 == 1, flags >= 2}))
                     error = load(kernel);
     }
-    return error ? error : gp_device_load_keys();
+    return error;
 }
 
 int gp_device_reduce_array(const gp_array_work *work, const gp_device_workspace *workspace,

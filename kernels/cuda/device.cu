@@ -104,9 +104,7 @@ cudaError_t start_single(Launch launch, bool over_link, int multiprocessors, boo
                                      over_link ? clamp(spans, 1, wave) : spans, 1, stream, launch);
 }
 
-} // namespace
-
-int gp_device_load(void) {
+cudaError_t load_vector_kernels() {
     constexpr gpupool_type TYPES[] = {GPUPOOL_F64,  GPUPOOL_F32, GPUPOOL_F16,
                                       GPUPOOL_BF16, GPUPOOL_I32, GPUPOOL_I64};
     /* The other operations and modes share the kernels of these. */
@@ -124,7 +122,15 @@ int gp_device_load(void) {
                 if (!error)
                     error = load(kernel_for({op, type, mode}));
     }
-    return error ? error : gp_device_load_arrays();
+    return error;
+}
+
+} // namespace
+
+int gp_device_load(gp_device_module kernels) {
+    if (kernels == GP_VECTOR_KERNELS)
+        return load_vector_kernels();
+    return kernels == GP_ARRAY_KERNELS ? gp_device_load_arrays() : gp_device_load_keys();
 }
 
 int gp_device_reduce(gp_formula formula, const gp_device_reduction *reduction, bool over_link,

@@ -147,7 +147,8 @@ static int launch(const char *name, size_t (*run)(void *), arguments given, void
     return (int)model_leave(error);
 }
 
-int gp_device_load(void) {
+int gp_device_load(gp_device_module kernels) {
+    (void)kernels;
     cudaError_t error = model_enter(__func__, CALL_CONTEXT);
     if (!error && model_current_device()->card.state == STANDIN_CARD_TOO_OLD)
         error = cudaErrorNoKernelImageForDevice;

@@ -30,18 +30,35 @@ static gpupool_status open_context(gp_cuda_engine *engine) {
 
 typedef struct kernel_loader {
     int device;
+    gp_device_module kernels;
     cudaError_t error;
+    bool has_thread;
+    pthread_t thread;
 } kernel_loader;
 
 static void *load_kernels(void *argument) {
     kernel_loader *const loader = argument;
     loader->error = gp_cuda_enter(loader->device);
     if (loader->error == cudaSuccess)
-        loader->error = (cudaError_t)gp_device_load();
+        loader->error = (cudaError_t)gp_device_load(loader->kernels);
     return NULL;
 }
 
-static gpupool_status check_kernels(const kernel_loader *loader) {
+/* The thread inherits the worker's blocked signals and its CPUs. If it cannot start, the worker
+ * does the loading. */
+static void start_loader(kernel_loader *loader, int device, gp_device_module kernels) {
+    *loader = (kernel_loader){.device = device, .kernels = kernels};
+    loader->has_thread = pthread_create(&loader->thread, NULL, load_kernels, loader) == 0;
+    if (!loader->has_thread)
+        load_kernels(loader);
+}
+
+/* Returns the loader's failure if it has one, and else `status`. */
+static gpupool_status join_loader(const kernel_loader *loader, gpupool_status status) {
+    if (loader->has_thread)
+        pthread_join(loader->thread, NULL);
+    if (loader->error == cudaSuccess)
+        return status;
     const bool unbuilt = loader->error == cudaErrorNoKernelImageForDevice;
     return gp_cuda_check(loader->device,
                          unbuilt ? "load the kernels, because this build has no code for this card "
@@ -121,14 +138,12 @@ static gpupool_status create_pinned(gp_cuda_engine *engine, const gp_engine_setu
     return status;
 }
 
-/* Loading the kernels takes as long as all the rest, so another thread does it meanwhile if one can
- * start. That thread inherits the worker's blocked signals and its CPUs. */
+/* Loading the kernels takes longer than all the rest, so a thread for each module does it
+ * meanwhile. */
 static gpupool_status create_objects(gp_cuda_engine *engine, const gp_engine_setup *setup) {
-    kernel_loader loader = {.device = engine->device};
-    pthread_t thread;
-    const bool in_parallel = pthread_create(&thread, NULL, load_kernels, &loader) == 0;
-    if (!in_parallel)
-        load_kernels(&loader);
+    kernel_loader loaders[GP_DEVICE_MODULES];
+    for (int i = 0; i < GP_DEVICE_MODULES; i++)
+        start_loader(&loaders[i], engine->device, (gp_device_module)i);
     gpupool_status status = create_streams(engine);
     if (status == GPUPOOL_OK)
         status = gp_cuda_create_memory_pool(engine);
@@ -136,9 +151,9 @@ static gpupool_status create_objects(gp_cuda_engine *engine, const gp_engine_set
         status = create_scratch(engine);
     if (status == GPUPOOL_OK)
         status = create_pinned(engine, setup);
-    if (in_parallel)
-        pthread_join(thread, NULL);
-    return loader.error != cudaSuccess ? check_kernels(&loader) : status;
+    for (int i = 0; i < GP_DEVICE_MODULES; i++)
+        status = join_loader(&loaders[i], status);
+    return status;
 }
 
 gpupool_status gp_cuda_open(const gp_engine_setup *setup, void **handle) {
