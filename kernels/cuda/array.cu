@@ -100,8 +100,14 @@ uint32_t types_of(const gp_array_work &pass) {
                                : gp_type_bit(types[GP_X], types[has_y ? GP_Y : GP_X]);
 }
 
+/* The kernel for the moments of several columns keeps fewer blocks running. Only short elements or
+ * short columns gain more than that costs. */
 bool takes_several_columns(const gp_array_work &pass) {
+    constexpr uint64_t LONGEST_SHORT_COLUMN = 64;
     const size_t size = gp_type_size(pass.box.types[GP_X]);
+    if (pass.statistics.needs == MOMENTS && size >= sizeof(float) &&
+        pass.box.end - pass.box.begin > LONGEST_SHORT_COLUMN)
+        return false;
     const uintptr_t first = uintptr_t(pass.box.data[GP_X]) + pass.box.first_group * size;
     return gp_has_adjacent_columns(&pass) && !pass.statistics.has_state &&
            first % (gp_columns_per_thread(size) * size) == 0 &&
