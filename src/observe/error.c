@@ -69,7 +69,7 @@ void gp_failure_capture(gp_failure *failure, gpupool_status status) {
 
 gpupool_status gp_failure_raise(const gp_failure *failure) {
     if (failure->status != GPUPOOL_OK)
-        gp_set_error("%s", failure->message);
+        memcpy(last_error, failure->message, sizeof last_error);
     return failure->status;
 }
 

@@ -49,16 +49,20 @@ static bool sleep_on(gpupool_job *job, int64_t deadline_ns) {
 }
 
 /* Does the completion thread's work for one batch, and so saves the wake-up after it. The thread is
- * the application's, so it must not be cancelled in there or have its exception flags changed. */
+ * the application's, so it must not be cancelled in there or have its exception flags changed. Nor
+ * must it keep the error message of another job that it lets go on. */
 static void complete_own_batch(gpupool_job *job) {
     gp_lane *const lane = job->lane_to_complete;
     fenv_t environment;
+    gp_failure earlier;
     int cancel_state = 0;
     job->lane_to_complete = NULL;
     pthread_mutex_unlock(&job->lock);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     feholdexcept(&environment);
+    gp_failure_capture(&earlier, GPUPOOL_ERROR_SYSTEM);
     gp_lane_complete_batch(lane);
+    (void)gp_failure_raise(&earlier);
     fesetenv(&environment);
     pthread_setcancelstate(cancel_state, NULL);
     pthread_mutex_lock(&job->lock);

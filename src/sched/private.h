@@ -73,7 +73,7 @@ struct gpupool_job {
     bool internal; /* these two are as in gp_job_spec */
     bool linkable;
     bool one_gpu_task; /* all of it is one task on a GPU, so it can follow others on the device */
-    bool caller_waits; /* the submitter offers to wait for the job's batch itself */
+    bool caller_waits; /* the submitter offers to wait for the job's batches itself */
 
     atomic_bool forced; /* a stream is to follow it, so it must not be held */
     atomic_int references;

@@ -121,25 +121,34 @@ TEST(a_blocking_launch_waits_once_and_wakes_no_completion_thread, ON_STANDIN_1) 
     assert_ok(gpupool_destroy(pool));
 }
 
-/* This job has several steps, as its list and its result both pass through a staging buffer. */
+/* The list passes through a staging buffer. The mean takes a second batch, to store its result. */
 TEST(a_blocking_job_of_one_chunk_wakes_no_completion_thread, ON_STANDIN_1) {
-    const double values[] = {1, 2, 3, 4};
+    const double values[] = {1, 2, 3, 5, 0};
     gpupool *pool = test_pool(NULL);
-    const double *x = test_clone(pool, TEST_DEVICE, 0, values, sizeof values);
+    double *x = test_clone(pool, TEST_DEVICE, 0, values, sizeof values);
     const gpupool_array list[] = {{x, GPUPOOL_F64, 1, {1}}, {x + 2, GPUPOOL_F64, 1, {2}}};
     double sum = 0;
     const gpupool_output output = {GPUPOOL_SUM, GPUPOOL_F64, &sum};
     const gpupool_array_reduction *reduction =
         GPUPOOL_ARRAY_REDUCTION(.x = list, .array_count = 2, .outputs = &output, .output_count = 1);
+    gpupool_result result;
+    const gpupool_reduction *mean =
+        GPUPOOL_REDUCTION(.op = GPUPOOL_MEAN, .x = x, .n = 3, .device_result = x + 4);
     assert_ok(gpupool_reduce_array(pool, reduction, NULL));
+    assert_ok(gpupool_reduce(pool, mean, &result));
     const thread_census before = await_stillness();
     for (int i = 0; i < 50; i++) {
         sum = 0;
         assert_ok(gpupool_reduce_array(pool, reduction, NULL));
-        assert_true(sum == 8);
+        assert_true(sum == 9);
+        assert_ok(gpupool_reduce(pool, mean, &result));
     }
     assert_int_not_equal(before.completion_switches, 0);
     assert_int_equal(take_census().completion_switches, before.completion_switches);
+    double stored = 0;
+    assert_ok(
+        gpupool_copy(pool, GPUPOOL_TRANSFER(.to = &stored, .from = x + 4, .bytes = sizeof stored)));
+    assert_true(result.value == 2 && stored == 2);
     assert_ok(gpupool_destroy(pool));
 }
 
